@@ -1,0 +1,200 @@
+"""The compiled graph: immutable nodes and edges, read alike by the scheduler, the diagrams and the checks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple, Protocol, runtime_checkable
+
+from graphflow.events import ControlEvent
+from graphflow.graph.policy import Policy
+from graphflow.graph.problems import Source
+from graphflow.graph.text import Label
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+    from graphflow.graph.joins import JoinPlan
+    from graphflow.graph.recovery import Recovery
+
+START: Final = "__start__"
+END: Final = "__end__"
+SEPARATOR: Final = "/"
+"""Stands between a sub-graph node's name and the name of a node inside it."""
+
+EventType = type[ControlEvent]
+Kind = Literal["step", "llm", "tool", "agent", "subgraph", "code", "human", "control"]
+Role = Literal["flow", "escalation", "transfer", "error", "recovery"]
+"""What an edge is for. `error` edges lead to a handler, and `recovery` edges away from one."""
+
+
+class Port(NamedTuple):
+    """An event parameter: `a: A | B` is `one`, `a: A | None` is `optional`, `a: list[A]` is `list`."""
+
+    name: str
+    types: tuple[EventType, ...]
+    mode: Literal["one", "optional", "list"]
+
+
+class Outlet(NamedTuple):
+    """One thing that a node can send: a single event of one type, or (`many`) a list of these types."""
+
+    types: tuple[EventType, ...]
+    many: bool
+
+
+class Resource(NamedTuple):
+    """A parameter that is injected, and is not an event. One that is not `required` has a default."""
+
+    name: str
+    type: Any
+    required: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Body:
+    """A user's function, and what its annotations say.
+
+    `returns` lists the alternatives of the return type, each as the indices of the `outlets` that are sent
+    together: `A | tuple[B, C] | None` is `((0,), (1, 2), ())`, and `tuple[A, A]` is `((0, 0),)`.
+    """
+
+    call: Callable[..., Any]
+    is_async: bool
+    inputs: tuple[Port, ...]
+    resources: tuple[Resource, ...]
+    outlets: tuple[Outlet, ...]
+    returns: tuple[tuple[int, ...], ...]
+    source: Source
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Node:
+    """A function (`body`), a sub-graph (`graph`, with optional adapters) or a wait for an answer (neither).
+
+    `inputs`, `outlets` and `returns` (see `Body`) are the node as its graph sees it, adapters included.
+    """
+
+    name: str
+    kind: Kind
+    inputs: tuple[Port, ...]
+    outlets: tuple[Outlet, ...]
+    returns: tuple[tuple[int, ...], ...]
+    source: Source
+    body: Body | None = None
+    graph: Graph | None = None
+    input_adapter: Body | None = None
+    output_adapter: Body | None = None
+    policy: Policy = field(default_factory=Policy)
+    label: Label | None = None
+    description: Label | None = None
+    history: Literal["own", "session"] = "own"
+    writes: tuple[str, ...] = ()
+    """State keys that it always writes (an agent's `output_key`), those of its sub-graph included."""
+    plumbing: bool = False
+    """Added by a front end to hold a graph together; diagrams leave it out by default."""
+    meta: Mapping[str, Any] = field(default_factory=dict)
+    """Whatever a front end wants to find again. The engine does not read it."""
+
+    @property
+    def is_join(self) -> bool:
+        return len(self.inputs) > 1 or any(port.mode != "one" for port in self.inputs)
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} node {self.name}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Guard:
+    """A condition on an edge. `fields` is set when it was given as field values, which can be reasoned about."""
+
+    test: Callable[[Any], object]
+    text: str
+    fields: Mapping[str, Any] | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Edge:
+    """Carries an `event` from `source` (or START) to the parameter `param` of `target` (or END).
+
+    `output` is the type as the source declares it. It is a base of `event` when the target takes only a subclass,
+    and then the edge is taken only by an event that is one. Of the edges that fit an event's type, each one whose
+    guard passes is taken, and those marked `otherwise` only if no guard did.
+    """
+
+    source: str
+    target: str
+    event: EventType
+    output: EventType
+    param: str = ""
+    guard: Guard | None = None
+    otherwise: bool = False
+    role: Role = "flow"
+    possible: bool = False
+    """Only code that the graph cannot see, such as a tool's actions, would take it."""
+
+    def __repr__(self) -> str:
+        return f"<edge {self.source} -{self.event.__name__}-> {self.target}>"
+
+
+Sent = tuple[int, ControlEvent | None, tuple[Edge, ...]]
+"""An event as it left a node: the outlet's index, the event, and the edges that it took.
+
+The items of a list follow each other under the same index. An empty list is one entry with no event.
+"""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """What every flow compiles into. Make one with `GraphBuilder` or `graphflow.compile`."""
+
+    name: str
+    nodes: Mapping[str, Node]
+    edges: tuple[Edge, ...]
+    """From START or a node, to a node."""
+    exits: tuple[Edge, ...]
+    """From a node to END: the stops and escalations that end this graph."""
+    start: Node
+    """START as a node: its outlets are the events that can begin a run."""
+    handlers: Mapping[str, tuple[str, ...]]
+    """For a node that has any, the handlers that its failure goes to, in turn."""
+    side_nodes: frozenset[str]
+    """The nodes that cannot lead to a stop, and so are left to finish after one."""
+    joins: JoinPlan | None
+    recoveries: Mapping[str, Recovery]
+    """For each handler, how the graph goes on when what it returns does not stand in for the failed node's output."""
+    config: Any = None
+    """The default `AgentConfig`, if there is one."""
+    kind: Literal["subgraph", "agent"] = "subgraph"
+    """The kind of node that this graph becomes inside another."""
+    meta: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def start_events(self) -> tuple[EventType, ...]:
+        return tuple(outlet.types[0] for outlet in self.start.outlets)
+
+    def walk(self, prefix: str = "") -> Iterator[tuple[str, Node, Graph]]:
+        """Every node at every depth: its full name (`outer/inner`), the node, and the graph that holds it."""
+        for name, node in self.nodes.items():
+            yield prefix + name, node, self
+            if node.graph is not None:
+                yield from node.graph.walk(prefix + name + SEPARATOR)
+
+    def to_graph(self) -> Graph:
+        return self
+
+    def to_networkx(self) -> nx.MultiDiGraph[str]:
+        """The graph with its sub-graphs expanded, with `kind` on nodes and the event class as `event` on edges."""
+        from graphflow.graph.expand import to_networkx
+
+        return to_networkx(self)
+
+    def __repr__(self) -> str:
+        return f"<graph {self.name}: {len(self.nodes)} nodes, {len(self.edges)} edges>"
+
+
+@runtime_checkable
+class Flow(Protocol):
+    """Anything that compiles into a graph: a `Graph`, a `GraphBuilder`, an `Agent` or a `Workflow` class."""
+
+    def to_graph(self) -> Graph: ...
