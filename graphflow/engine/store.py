@@ -7,9 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from graphflow.errors import GraphflowError
+
+if TYPE_CHECKING:
+    from graphflow.engine.documents import Documents
+    from graphflow.engine.memories import Memories
 
 RunStatus = Literal["running", "paused", "completed", "escalated", "failed", "cancelled"]
 Payload = Any
@@ -28,8 +32,19 @@ class DuplicateRun(StoreError):
     """A run's id is already used in another session of the application."""
 
 
+class DamagedRecord(StoreError):
+    """A record is missing, or is not what was written. The records before it can still be read."""
+
+
+class RecordsPruned(StoreError):
+    """The records that were asked for have been replaced by a checkpoint."""
+
+
 class SessionInfo(NamedTuple):
-    """`seq` is the number of the last record (they count from 1, with no gaps), and `run` the latest run's id."""
+    """`seq` is the number of the last record (they count from 1, with no gaps), and `run` the latest run's id.
+
+    `first` is the number of the first record that can be read: 1, unless the session has been pruned.
+    """
 
     app: str
     id: str
@@ -37,6 +52,7 @@ class SessionInfo(NamedTuple):
     seq: int = 0
     run: str | None = None
     updated: float = 0.0
+    first: int = 1
 
 
 class RunInfo(NamedTuple):
@@ -92,6 +108,15 @@ class Lease(Protocol):
         on whether or not the result is awaited, and also if the awaiting task is cancelled.
         """
 
+    async def prune(self, checkpoint: Checkpoint) -> None:
+        """Replace the records up to `checkpoint.seq`, which must be the end of a run, and forget their runs.
+
+        The checkpoint is kept for good, beside any later one. Artifacts and the inbox stay.
+        """
+
+    async def delete(self) -> None:
+        """Remove the session and all that belongs to it. After this the lease can only be released."""
+
     async def release(self) -> None:
         """Wait for the queued records, then let the next writer in. It does not raise if the lease was lost."""
 
@@ -101,11 +126,18 @@ class Store(Protocol):
 
     keeps_objects: bool
 
+    @property
+    def documents(self) -> Documents: ...
+
+    @property
+    def memories(self) -> Memories: ...
+
     async def acquire(self, app: str, session: str, user: str | None, *, temporary: bool = False) -> Lease:
         """Wait for the session's turn, creating it for `user` if it is new. The caller checks whose it is.
 
         `temporary` says that the session is new and that nobody chose its name, so a store in memory may forget it
-        once its run has ended and its lease is no longer referenced.
+        once its run has ended and its lease is no longer referenced. Acquiring it again without `temporary` makes it
+        permanent.
         """
 
     async def try_acquire(self, app: str, session: str) -> Lease | None:
@@ -131,7 +163,8 @@ class Store(Protocol):
     async def read(self, app: str, session: str, after: int = 0, until: int | None = None) -> list[Payload]:
         """The records numbered `after + 1` to `until`, in order."""
 
-    async def checkpoint(self, app: str, session: str) -> Checkpoint | None: ...
+    async def checkpoint(self, app: str, session: str, until: int | None = None) -> Checkpoint | None:
+        """The latest checkpoint or, if that is past `until`, the one that pruning left (unless that is too)."""
 
     def blob(self, app: str, session: str, digest: str) -> bytes:
         """An artifact's content. It is a plain call, safe from any thread."""
