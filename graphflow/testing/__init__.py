@@ -1,0 +1,22 @@
+"""Test doubles and property tests for flows. Names load on first use, so `ScriptedModel` needs no hypothesis."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from graphflow.testing.scripted import ScriptedModel as ScriptedModel
+    from graphflow.testing.scripted import ScriptExhausted as ScriptExhausted
+    from graphflow.testing.scripted import call as call
+
+_MODULES = {
+    "ScriptExhausted": "scripted",
+    "ScriptedModel": "scripted",
+    "call": "scripted",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
