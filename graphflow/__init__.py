@@ -1,0 +1,118 @@
+"""Agent trees and step workflows, compiled into one graph. Names load on first use, so importing this costs nothing."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from graphflow.engine.faults import FlowChanged as FlowChanged
+    from graphflow.engine.faults import LimitError as LimitError
+    from graphflow.engine.faults import StateConflict as StateConflict
+    from graphflow.engine.faults import StateError as StateError
+    from graphflow.engine.state import State as State
+    from graphflow.engine.store import Store as Store
+    from graphflow.engine.store import StoreError as StoreError
+    from graphflow.errors import GraphflowError as GraphflowError
+    from graphflow.errors import MissingExtra as MissingExtra
+    from graphflow.events import Attachment as Attachment
+    from graphflow.events import ChunkEvent as ChunkEvent
+    from graphflow.events import ControlEvent as ControlEvent
+    from graphflow.events import DisplayEvent as DisplayEvent
+    from graphflow.events import EscalationEvent as EscalationEvent
+    from graphflow.events import ExceptionEvent as ExceptionEvent
+    from graphflow.events import Expired as Expired
+    from graphflow.events import InputRequest as InputRequest
+    from graphflow.events import StartEvent as StartEvent
+    from graphflow.events import StopEvent as StopEvent
+    from graphflow.events import ThoughtEvent as ThoughtEvent
+    from graphflow.events import Usage as Usage
+    from graphflow.events import UserMessageEvent as UserMessageEvent
+    from graphflow.graph.builder import GraphBuilder as GraphBuilder
+    from graphflow.graph.compiler import compile as compile
+    from graphflow.graph.model import END as END
+    from graphflow.graph.model import START as START
+    from graphflow.graph.model import Edge as Edge
+    from graphflow.graph.model import Flow as Flow
+    from graphflow.graph.model import Graph as Graph
+    from graphflow.graph.model import Node as Node
+    from graphflow.graph.policy import Rate as Rate
+    from graphflow.graph.policy import Retry as Retry
+    from graphflow.graph.problems import CompileError as CompileError
+    from graphflow.graph.routing import OutputError as OutputError
+    from graphflow.graph.text import LocaleString as LocaleString
+    from graphflow.models import BaseLlm as BaseLlm
+    from graphflow.models import LlmRequest as LlmRequest
+    from graphflow.models import LlmResponse as LlmResponse
+    from graphflow.models import ModelError as ModelError
+    from graphflow.resources.artifacts import Artifacts as Artifacts
+    from graphflow.resources.binding import MissingResource as MissingResource
+    from graphflow.resources.config import AgentConfig as AgentConfig
+    from graphflow.resources.config import ConfigError as ConfigError
+    from graphflow.resources.config import StepConfig as StepConfig
+    from graphflow.resources.contexts import RunContext as RunContext
+    from graphflow.resources.contexts import ThreadContext as ThreadContext
+    from graphflow.resources.displayer import EventDisplayer as EventDisplayer
+    from graphflow.resources.topic import AgentInstanceTopic as AgentInstanceTopic
+    from graphflow.runtime.errors import AnswerError as AnswerError
+    from graphflow.runtime.errors import Conflict as Conflict
+    from graphflow.runtime.errors import InputError as InputError
+    from graphflow.runtime.errors import NotFound as NotFound
+    from graphflow.runtime.errors import RunError as RunError
+    from graphflow.runtime.errors import SessionPaused as SessionPaused
+    from graphflow.runtime.errors import WrongUser as WrongUser
+    from graphflow.runtime.once import run as run
+    from graphflow.runtime.once import run_sync as run_sync
+    from graphflow.runtime.once import stream as stream
+    from graphflow.runtime.requests import Request as Request
+    from graphflow.runtime.result import RunResult as RunResult
+    from graphflow.runtime.runner import Runner as Runner
+    from graphflow.runtime.sessions import Session as Session
+    from graphflow.runtime.stream import RunStream as RunStream
+    from graphflow.workflows.step import step as step
+    from graphflow.workflows.workflow import Workflow as Workflow
+
+_NAMES = {
+    "engine.faults": "FlowChanged LimitError StateConflict StateError",
+    "engine.state": "State",
+    "engine.store": "Store StoreError",
+    "errors": "GraphflowError MissingExtra",
+    "graph.builder": "GraphBuilder",
+    "graph.compiler": "compile",
+    "graph.model": "END START Edge Flow Graph Node",
+    "graph.policy": "Rate Retry",
+    "graph.problems": "CompileError",
+    "graph.routing": "OutputError",
+    "graph.text": "LocaleString",
+    "models": "BaseLlm LlmRequest LlmResponse ModelError",
+    "resources.artifacts": "Artifacts",
+    "resources.binding": "MissingResource",
+    "resources.config": "AgentConfig ConfigError StepConfig",
+    "resources.contexts": "RunContext ThreadContext",
+    "resources.displayer": "EventDisplayer",
+    "resources.topic": "AgentInstanceTopic",
+    "runtime.errors": "AnswerError Conflict InputError NotFound RunError SessionPaused WrongUser",
+    "runtime.once": "run run_sync stream",
+    "runtime.requests": "Request",
+    "runtime.result": "RunResult",
+    "runtime.runner": "Runner",
+    "runtime.sessions": "Session",
+    "runtime.stream": "RunStream",
+    "workflows.step": "step",
+    "workflows.workflow": "Workflow",
+    "events": "Attachment ChunkEvent ControlEvent DisplayEvent EscalationEvent ExceptionEvent Expired InputRequest "
+    "StartEvent StopEvent ThoughtEvent Usage UserMessageEvent",
+}
+_MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
+
+if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
+    __all__ = sorted(_MODULES)
+
+    def __getattr__(name):
+        if name in ("testing", "visualize"):
+            return import_module(f"graphflow.{name}")
+        if name not in _MODULES:
+            raise AttributeError(f"module 'graphflow' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"graphflow.{_MODULES[name]}"), name)
+        return value
+
+    def __dir__():
+        return __all__

@@ -12,10 +12,12 @@ from graphflow.graph.problems import Source
 from graphflow.graph.text import Label
 
 if TYPE_CHECKING:
+    from contextlib import AsyncExitStack
+
     import networkx as nx
 
     from graphflow.graph.joins import JoinPlan
-    from graphflow.graph.recovery import Recovery
+    from graphflow.graph.regions import Region
 
 START: Final = "__start__"
 END: Final = "__end__"
@@ -43,6 +45,10 @@ class Outlet(NamedTuple):
     many: bool
 
 
+Shape = int | tuple[int | None, ...] | None
+"""A value that a node may return: one outlet's index, a tuple of them, or None."""
+
+
 class Resource(NamedTuple):
     """A parameter that is injected, and is not an event. One that is not `required` has a default."""
 
@@ -51,20 +57,16 @@ class Resource(NamedTuple):
     required: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Body:
-    """A user's function, and what its annotations say.
-
-    `returns` lists the alternatives of the return type, each as the indices of the `outlets` that are sent
-    together: `A | tuple[B, C] | None` is `((0,), (1, 2), ())`, and `tuple[A, A]` is `((0, 0),)`.
-    """
+    """A user's function, and what its annotations say."""
 
     call: Callable[..., Any]
     is_async: bool
     inputs: tuple[Port, ...]
     resources: tuple[Resource, ...]
     outlets: tuple[Outlet, ...]
-    returns: tuple[tuple[int, ...], ...]
+    shapes: tuple[Shape, ...]
     source: Source
 
 
@@ -72,7 +74,9 @@ class Body:
 class Node:
     """A function (`body`), a sub-graph (`graph`, with optional adapters) or a wait for an answer (neither).
 
-    `inputs`, `outlets` and `returns` (see `Body`) are the node as its graph sees it, adapters included.
+    `inputs` and `outlets` are the node as its graph sees it, adapters included. `returns` lists the alternatives of
+    its return type, each as the indices of the outlets that are sent together: `A | tuple[B, C] | None` is
+    `((0,), (1, 2), ())`, and `tuple[A, A]` is `((0, 0),)`.
     """
 
     name: str
@@ -81,6 +85,7 @@ class Node:
     outlets: tuple[Outlet, ...]
     returns: tuple[tuple[int, ...], ...]
     source: Source
+    shapes: tuple[Shape, ...] = ()
     body: Body | None = None
     graph: Graph | None = None
     input_adapter: Body | None = None
@@ -99,6 +104,10 @@ class Node:
     @property
     def is_join(self) -> bool:
         return len(self.inputs) > 1 or any(port.mode != "one" for port in self.inputs)
+
+    @property
+    def bodies(self) -> list[Body]:
+        return [body for body in (self.body, self.input_adapter, self.output_adapter) if body]
 
     def __repr__(self) -> str:
         return f"<{self.kind} node {self.name}>"
@@ -144,6 +153,24 @@ The items of a list follow each other under the same index. An empty list is one
 """
 
 
+class Result(NamedTuple):
+    """The event that a graph's stop turns into when the graph is a node: an agent's `output_schema`."""
+
+    type: EventType
+    extract: Callable[[Any], ControlEvent]
+
+
+class Setup(Protocol):
+    """Something outside that a graph needs open while it runs, and whose nodes may depend on: an MCP server."""
+
+    @property
+    def version(self) -> object:
+        """Changes when the graphs that were built on it must be built again."""
+
+    async def open(self, stack: AsyncExitStack) -> None:
+        """Called by a runner before its first run. The runner closes the stack, perhaps from another task."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph:
     """What every flow compiles into. Make one with `GraphBuilder` or `graphflow.compile`."""
@@ -160,14 +187,25 @@ class Graph:
     """For a node that has any, the handlers that its failure goes to, in turn."""
     side_nodes: frozenset[str]
     """The nodes that cannot lead to a stop, and so are left to finish after one."""
-    joins: JoinPlan | None
-    recoveries: Mapping[str, Recovery]
-    """For each handler, how the graph goes on when what it returns does not stand in for the failed node's output."""
+    regions: Mapping[str, Region]
+    """How work is matched from START, and from each handler that can take a recovery path."""
+    nesting: int = 0
+    """How deep its sub-graphs go."""
     config: Any = None
     """The default `AgentConfig`, if there is one."""
     kind: Literal["subgraph", "agent"] = "subgraph"
     """The kind of node that this graph becomes inside another."""
+    result: Result | None = None
     meta: Mapping[str, Any] = field(default_factory=dict)
+    setups: Mapping[Setup, object] = field(default_factory=dict)
+    """Its own and its sub-graphs', each with the version that it was built on."""
+    rebuild: Callable[[], Graph] | None = None
+    cache: dict[object, Any] = field(default_factory=dict, init=False)
+    """Tables that upper layers work out from the graph once."""
+
+    @property
+    def joins(self) -> JoinPlan | None:
+        return self.regions[START].joins
 
     @property
     def start_events(self) -> tuple[EventType, ...]:
@@ -180,8 +218,23 @@ class Graph:
             if node.graph is not None:
                 yield from node.graph.walk(prefix + name + SEPARATOR)
 
+    def graphs(self) -> list[Graph]:
+        """This graph and every graph inside it, each once however often it is used."""
+        found = [self]
+        seen = {self}
+        for graph in found:
+            for node in graph.nodes.values():
+                if node.graph is not None and node.graph not in seen:
+                    seen.add(node.graph)
+                    found.append(node.graph)
+        return found
+
+    @property
+    def is_stale(self) -> bool:
+        return any(setup.version != version for setup, version in self.setups.items())
+
     def to_graph(self) -> Graph:
-        return self
+        return self.rebuild() if self.setups and self.rebuild and self.is_stale else self
 
     def to_networkx(self) -> nx.MultiDiGraph[str]:
         """The graph with its sub-graphs expanded, with `kind` on nodes and the event class as `event` on edges."""

@@ -1,0 +1,1 @@
+"""Runs flows in sessions: `Runner`, results, streams, waiting and resuming."""

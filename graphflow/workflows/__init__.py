@@ -1,0 +1,1 @@
+"""The step front end: a class whose annotated methods are the nodes."""

@@ -1,0 +1,219 @@
+"""Makes one attempt of an execution, and turns what came of it into a record."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Sequence
+from functools import partial
+from typing import Any
+
+from graphflow.engine.activation import Activation, RunScope
+from graphflow.engine.faults import FatalError, FinalError, JoinError, LimitError, RunLimitError, StallError
+from graphflow.engine.records import Effects, Entered, Failed, Finished
+from graphflow.engine.retries import delay_before_next
+from graphflow.engine.threads import in_thread
+from graphflow.engine.timing import Countdown
+from graphflow.engine.work import Execution, Frame
+from graphflow.events import ControlEvent, StopEvent, UserMessageEvent
+from graphflow.graph.model import Body, Sent
+from graphflow.graph.nodes import echoed_port, ending_port, unwraps_result
+from graphflow.graph.routing import OutputError
+from graphflow.graph.text import type_names
+
+
+class Attempts:
+    """Makes attempts one after another, for one of the scheduler's tasks."""
+
+    __slots__ = ("_activation", "_began", "_max_steps", "_run", "_settings", "countdowns")
+
+    def __init__(self, run: RunScope) -> None:
+        self._run = run
+        self._settings = run.settings
+        self._max_steps = run.settings.limits.max_steps or float("inf")
+        self._activation: Activation | None = None
+        self._began = 0.0
+        self.countdowns: Sequence[Countdown] = ()
+        """The timeouts of the run and of the sub-graphs around the execution."""
+
+    async def make(self, execution: Execution) -> Finished | Entered:
+        """Raises whatever fails the attempt; `failed` then makes the record."""
+        clock = self._settings.clock
+        self._began = began = clock()
+        self._activation = None
+        site = execution.site
+        node = site.node
+        if execution.steps > self._max_steps or execution.fault or node.policy.max_executions:
+            self._check_limits(execution)
+        if node.body is None:
+            return await (
+                self._enter(execution) if execution.child is None else self._leave(execution, execution.child)
+            )
+        value = await self._call(execution, node.body, execution.args, node.policy.timeout)
+        if execution.handling is not None:
+            sent, stands_in = _route_for_handler(execution, value)
+            return Finished(execution.key, began, clock(), sent, self._effects(), stands_in)
+        return Finished(execution.key, began, clock(), site.router.route(value), self._activation and self._effects())
+
+    def failed(self, execution: Execution, error: BaseException) -> tuple[Failed, float]:
+        """The record of a failed attempt, and the seconds to wait before the next one."""
+        usage = self._activation and self._activation.usage
+        self._close()
+        try:
+            delay = delay_before_next(execution.site.node.policy.retry, execution.attempts + 1, error)
+        except Exception as broken:
+            broken.__cause__ = error
+            error, delay = broken, None
+        record = failure_record(execution, error, self._began, self._settings.clock())
+        record.effects = Effects(usage=usage) if usage else None
+        if delay is not None:
+            record.verdict = "retry"
+        return record, delay or 0.0
+
+    def _check_limits(self, execution: Execution) -> None:
+        if execution.fault:
+            raise JoinError(execution.fault)
+        if execution.steps > self._max_steps:
+            raise RunLimitError(f"the run passed max_steps={self._max_steps}; end the loop sooner, or raise the limit")
+        limit = execution.site.node.policy.max_executions
+        if limit and execution.key[2] >= limit:
+            raise LimitError(f"it would run more than max_executions={limit} times")
+
+    def _call(self, execution: Execution, body: Body, args: dict[str, Any], timeout: float | None) -> Awaitable[Any]:
+        settings = self._settings
+        if not (body.resources or settings.intercept or timeout):
+            return _invoke(body, args)
+        activation = self._activation = Activation(self._run, execution, body, dict(args))
+        activation.countdowns = self.countdowns
+        for name, provide in settings.providers.get(body, ()):
+            activation.arguments[name] = provide(activation)
+        proceed = partial(_invoke, body, activation.arguments)
+        call = settings.intercept(activation, proceed) if settings.intercept else proceed()
+        return _within(timeout, call, activation) if timeout else call
+
+    def _close(self) -> Activation | None:
+        activation = self._activation
+        if activation is not None:
+            activation.is_over = True
+        return activation
+
+    def _effects(self) -> Effects | None:
+        activation = self._close()
+        return activation.effects() if activation else None
+
+    async def _enter(self, execution: Execution) -> Entered:
+        site = execution.site
+        adapter = site.node.input_adapter
+        if adapter is None:
+            event = execution.args["start"]
+        else:
+            event = await self._call(execution, adapter, execution.args, site.node.policy.timeout)
+            event = UserMessageEvent(text=event) if isinstance(event, str) else event
+            allowed = tuple(outlet.types[0] for outlet in adapter.outlets)
+            if not isinstance(event, allowed):
+                raise OutputError(f"its input= adapter returned {type(event).__name__}, not {type_names(allowed)}")
+        sent = site.inner.start.route(event)
+        return Entered(execution.key, self._began, self._settings.clock(), sent, self._effects(), adapter is None)
+
+    async def _leave(self, execution: Execution, frame: Frame) -> Finished:
+        if frame.ending is None:
+            raise stall(frame)
+        node, graph = execution.site.node, frame.layout.graph
+        adapter = node.output_adapter
+        value: Any = frame.ending
+        if graph.result and isinstance(value, StopEvent) and unwraps_result(graph, adapter):
+            value = graph.result.extract(value)
+        port = adapter and ending_port(adapter, graph)
+        if adapter and port and isinstance(value, port.types):
+            args = {port.name: value}
+            for other in adapter.inputs:
+                if other is not port and (given := echoed_port(other, node.inputs)):
+                    args[other.name] = execution.args[given.name]
+            value = await self._call(execution, adapter, args, node.policy.timeout)
+        if execution.handling is not None:
+            sent, stands_in = _route_for_handler(execution, value)
+        else:
+            sent, stands_in = execution.site.router.route(value), False
+        now = self._settings.clock()
+        return Finished(execution.key, self._began, now, sent, self._effects(), stands_in, value is frame.ending)
+
+
+def _invoke(body: Body, args: dict[str, Any]) -> Awaitable[Any]:
+    call: Awaitable[Any] = body.call(**args) if body.is_async else _blocking(body, args)
+    return call
+
+
+async def _blocking(body: Body, args: dict[str, Any]) -> Any:
+    value = await in_thread(body.call, **args)
+    return await value if inspect.isawaitable(value) else value
+
+
+async def _within(seconds: float, call: Awaitable[Any], activation: Activation) -> Any:
+    try:
+        async with asyncio.timeout(None) as scope:
+            countdown = Countdown(seconds, lambda: scope.reschedule(0))
+            activation.countdowns = (*activation.countdowns, countdown)
+            countdown.start()
+            try:
+                value = await call
+            finally:
+                countdown.close()
+    except TimeoutError:
+        if not scope.expired():
+            raise
+    if scope.expired():
+        raise timed_out(seconds)
+    return value
+
+
+def timed_out(seconds: float) -> TimeoutError:
+    return TimeoutError(f"it took longer than timeout={seconds:g} s")
+
+
+def _route_for_handler(handler: Execution, value: ControlEvent | None) -> tuple[Sequence[Sent], bool]:
+    """What a handler sends, and whether that stands in for the failed node's output."""
+    assert handler.handling is not None
+    own, failed = handler.site, handler.handling.execution.site
+    if value is None:
+        return (), False
+    if own.router.allows(value) and failed.router.allows(value):
+        return failed.router.route(value), True
+    sent = own.router.route(value)
+    if refusal := own.layout.graph.regions[own.node.name].refusal:
+        raise FinalError(f"{failed.name} could not have returned that, and there is no recovery path: {refusal}")
+    return sent, False
+
+
+def failure_record(execution: Execution, error: BaseException, began: float, at: float) -> Failed:
+    message = str(error).encode(errors="backslashreplace").decode()
+    verdict = "fatal" if isinstance(error, FatalError) else "final"
+    return Failed(execution.key, began, at, verdict, type(error).__name__, message, error=error)  # type: ignore[arg-type]
+
+
+def skipped_in(frame: Frame) -> list[tuple[str, str]]:
+    """The nodes that were skipped, each with the parameter that it lacked."""
+    return [*(frame.matcher.skipped() if frame.matcher else ()), *frame.skipped]
+
+
+def stall(frame: Frame) -> StallError:
+    """Says why a graph came to rest without a stop."""
+    graph = frame.layout.graph
+    reasons = []
+    for name, param in skipped_in(frame)[:5]:
+        node = graph.nodes[name]
+        wanted = [type_names(port.types) for port in node.inputs if port.name == param]
+        reasons.append(f"{name} ({node.source}) was skipped, since no {''.join(wanted)} came for its input {param!r}")
+    if not reasons:
+        for name, port in starved_in(frame)[:5]:
+            reasons.append(f"{name} ({graph.nodes[name].source}) never got its input {port}")
+    reasons += [f"a failure of {name} was tolerated" for name in frame.tolerated]
+    return StallError(f"{graph.name} stalled with no StopEvent: {'; '.join(reasons) or 'no node sent one'}")
+
+
+def starved_in(frame: Frame) -> list[tuple[str, str]]:
+    """The nodes on the way to a stop that never ran, although a node that feeds them did."""
+    graph = frame.layout.graph
+    ran = {name for name, site in frame.layout.sites.items() if site.name in frame.counts}
+    edges = (edge for edge in graph.edges if edge.role != "error" and edge.target not in graph.side_nodes)
+    starved = (edge for edge in edges if edge.source in ran and edge.target not in ran)
+    return list(dict.fromkeys((edge.target, f"{edge.param}: {edge.event.__name__}") for edge in starved))

@@ -1,0 +1,208 @@
+"""Writes records as JSON, in the format that docs/record-format.md describes. `decoding` reads them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import PydanticSerializationError, ValidationError, to_json
+
+from graphflow.engine.faults import RecordError
+from graphflow.engine.fingerprints import event_fingerprint, node_fingerprint
+from graphflow.engine.layout import Layout
+from graphflow.engine.records import Change, Ended, Entered, Failed, Finished, Record, Resumed, Started
+from graphflow.engine.work import Execution
+from graphflow.graph.model import END, Edge, Sent
+from graphflow.graph.routing import Router
+
+MAX_RECORD_BYTES = 256 * 2**20
+KINDS: dict[type, str] = {
+    Started: "start",
+    Finished: "done",
+    Entered: "enter",
+    Failed: "fail",
+    Resumed: "resume",
+    Ended: "end",
+}
+
+
+class Encoder:
+    """Encodes one run's records. `used` holds the fingerprints that its earlier records carry."""
+
+    def __init__(self, layout: Layout, used: Iterable[str] = ()) -> None:
+        self._layout = layout
+        self._used = set(used)
+
+    def encode(self, record: Record, execution: Execution | None = None) -> bytes:
+        body = _without_events(record)
+        uses: dict[str, str] = {}
+        if isinstance(record, Started | Finished | Entered):
+            router, layout = route_of(record, execution, self._layout)
+            echo = not isinstance(record, Started) and record.echo
+            body["sent"] = self._sent(record.sent, router, layout, echo, uses)
+        if uses:
+            body["uses"] = uses
+        payload = _to_json(body, record)
+        self._used.update(uses)
+        return payload
+
+    def _sent(
+        self, sent: Sequence[Sent], router: Router, layout: Layout, echo: bool, uses: dict[str, str]
+    ) -> list[Any]:
+        entries = []
+        last: tuple[int, type, tuple[Edge, ...]] | None = None
+        for outlet, event, edges in sent:
+            types, many = router.node.outlets[outlet]
+            if event is None:
+                entries.append({"type": types[0].__name__, "items": []})
+                continue
+            cls = type(event)
+            if last != (outlet, cls, edges) or not many:
+                last = outlet, cls, edges
+                if find_event(cls.__name__, types) is not cls:
+                    raise RecordError(
+                        f"two event classes are called {cls.__name__}; rename one, so that records differ"
+                    )
+                entry: dict[str, Any] = {"type": cls.__name__, "to": [edge_name(edge, layout) for edge in edges]}
+                entries.append(entry)
+                self._note_uses(cls, router, layout, edges, uses)
+            if many:
+                entry.setdefault("items", []).append(dump(event))
+            elif not echo:
+                entry["event"] = dump(event)
+        return entries
+
+    def _note_uses(
+        self, event: type[BaseModel], router: Router, layout: Layout, edges: Sequence[Edge], uses: dict[str, str]
+    ) -> None:
+        if (name := event_use(event, router, layout)) not in self._used:
+            uses[name] = event_fingerprint(event)
+        for edge in edges:
+            if edge.target != END and (site := layout.sites[edge.target]).name not in self._used:
+                uses[site.name] = node_fingerprint(site)
+
+
+def encode_ending(record: Ended) -> bytes:
+    """An `Ended` names no event, so it can be written without the flow."""
+    return _to_json(_without_events(record), record)
+
+
+def _without_events(record: Record) -> dict[str, Any]:
+    body: dict[str, Any] = {"is": KINDS[type(record)], "at": round(record.at, 6)}
+    if isinstance(record, Finished | Entered | Failed):
+        body["key"] = record.key
+        body["us"] = round((record.at - record.began) * 1e6)
+    if isinstance(record, Finished):
+        if record.stands_in:
+            body["stands_in"] = True
+    elif isinstance(record, Failed):
+        body |= {"verdict": record.verdict, "error": record.error_type, "message": record.message}
+    elif isinstance(record, Ended):
+        details = {"status": record.status, "node": record.node, "message": record.message, "timed": record.timed}
+        body |= {name: value for name, value in details.items() if value}
+    elif isinstance(record, Started) and record.configs:
+        body["configs"] = record.configs
+    if effects := record.effects:
+        if effects.changes:
+            body["changes"] = encode_changes(effects.changes)
+        if effects.usage:
+            body["usage"] = effects.usage.model_dump(exclude_defaults=True)
+    return body
+
+
+def event_use(event: type, router: Router, layout: Layout) -> str:
+    """The name under which the fingerprint of an event is kept. It has its sender, as classes may share a name."""
+    return f"{layout.prefix}{router.node.name}>{event.__name__}"
+
+
+def route_of(record: Started | Finished | Entered, execution: Execution | None, top: Layout) -> tuple[Router, Layout]:
+    """The router that a record's events left by, and the layout that they went into."""
+    if execution is None:
+        return top.start, top
+    site = execution.site
+    if isinstance(record, Entered):
+        return site.inner.start, site.inner
+    if isinstance(record, Finished) and record.stands_in and execution.handling:
+        site = execution.handling.execution.site
+    return site.router, site.layout
+
+
+def edge_name(edge: Edge, layout: Layout) -> Any:
+    """The target's name, with the parameter if the target has another that the same event could go to."""
+    if edge.target == END:
+        return None
+    ports = layout.graph.nodes[edge.target].inputs
+    if len(ports) > 1 and sum(issubclass(edge.event, port.types) for port in ports) > 1:
+        return [edge.target, edge.param]
+    return edge.target
+
+
+def find_event(name: str, declared: Sequence[type]) -> Any:
+    """The class of that name among these and their subclasses: the nearest, and the newest of equals."""
+    level = list(declared)
+    while level:
+        for each in level:
+            if each.__name__ == name:
+                return each
+        level = [sub for each in level for sub in reversed(each.__subclasses__())]
+    return None
+
+
+def dump(model: BaseModel, *, sparse: bool = False) -> Any:
+    """A model as JSON values, checked to read back equal."""
+    cls = type(model)
+    try:
+        dumped = model.model_dump(mode="json", round_trip=True, by_alias=False, exclude_defaults=sparse, warnings=False)
+        again = cls.model_validate_json(to_json(dumped), by_name=True)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        field = ".".join(map(str, problem["loc"]))
+        raise RecordError(f"{cls.__name__}.{field} would not read back from the store: {problem['msg']}") from None
+    except (PydanticSerializationError, ValueError, TypeError) as error:
+        field = next((name for name in cls.model_fields if not _serialises(model, name)), "")
+        raise RecordError(f"{cls.__name__}.{field} cannot be stored as JSON: {error}") from None
+    if again != model:
+        field = next((name for name, value in model if getattr(again, name, None) != value), "(a private attribute)")
+        raise RecordError(
+            f"{cls.__name__}.{field} would not read back from the store as it was written; "
+            "give the field the exact type of its value"
+        )
+    return dumped
+
+
+def _serialises(model: BaseModel, field: str) -> bool:
+    try:
+        model.model_dump_json(include={field}, warnings=False)
+    except (PydanticSerializationError, ValueError, TypeError):
+        return False
+    return True
+
+
+def encode_changes(changes: Iterable[Change]) -> list[Any]:
+    return [
+        (space, op, path, dump(value, sparse=True) if isinstance(value, BaseModel) else value)
+        for space, op, path, value in changes
+    ]
+
+
+def _to_json(body: dict[str, Any], record: Record) -> bytes:
+    try:
+        payload = to_json(body)
+    except PydanticSerializationError as error:
+        changes = record.effects.changes if record.effects else ()
+        key = next((change.path[0] for change in changes if not _is_encodable(change)), None)
+        raise RecordError(
+            f"{f'state key {key!r}' if key else 'the record'} cannot be stored as JSON: {error}"
+        ) from None
+    if len(payload) > MAX_RECORD_BYTES:
+        raise RecordError(f"its record would pass {MAX_RECORD_BYTES // 2**20} MiB; pass references, or use artifacts")
+    return payload
+
+
+def _is_encodable(change: Change) -> bool:
+    try:
+        to_json(change)
+    except PydanticSerializationError:
+        return False
+    return True

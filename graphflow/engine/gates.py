@@ -1,0 +1,167 @@
+"""`concurrency=` and `rate=`. Waiting work is an entry in a heap here, not a task, so a wide batch stays small."""
+
+from __future__ import annotations
+
+import asyncio
+import heapq
+import itertools
+from collections import deque
+from collections.abc import Callable
+
+from graphflow.engine.work import Execution
+from graphflow.graph.model import Node
+from graphflow.graph.policy import Rate
+
+Admit = Callable[[Execution], bool]
+"""Lets a waiting execution through. False if it is no longer wanted, and so takes nothing."""
+
+
+class _Gate:
+    def __init__(self) -> None:
+        self._waiting: list[tuple[int, int, int, Execution, Admit]] = []
+        self._order = itertools.count()
+
+    def _wait(self, execution: Execution, admit: Admit) -> None:
+        # The longer its chain of causes, the further along its item is: items in progress go before new ones.
+        heapq.heappush(self._waiting, (-execution.steps, -execution.attempts, next(self._order), execution, admit))
+
+    def _admit_next(self) -> bool:
+        while self._waiting:
+            *_, execution, admit = heapq.heappop(self._waiting)
+            if admit(execution):
+                return True
+        return False
+
+
+class Slots(_Gate):
+    """At most `limit` executions at once."""
+
+    def __init__(self, limit: int) -> None:
+        super().__init__()
+        self._free = limit
+
+    def take(self, execution: Execution, admit: Admit) -> bool:
+        """Take a slot now, or be admitted to one later."""
+        if self._free:
+            self._free -= 1
+            return True
+        self._wait(execution, admit)
+        return False
+
+    def release(self) -> None:
+        if not self._admit_next():
+            self._free += 1
+
+
+class Pace(_Gate):
+    """At most `rate.count` starts in any `rate.per` seconds."""
+
+    def __init__(self, rate: Rate) -> None:
+        super().__init__()
+        self._per = rate.per
+        self._starts: deque[float] = deque(maxlen=rate.count)
+        self._timer: asyncio.TimerHandle | None = None
+
+    def take(self, execution: Execution, admit: Admit) -> bool:
+        """Start now, or be admitted later."""
+        loop = asyncio.get_running_loop()
+        if not self._waiting and self._opens_at() <= loop.time():
+            self._starts.append(loop.time())
+            return True
+        self._wait(execution, admit)
+        if self._timer is None:
+            self._timer = loop.call_at(self._opens_at(), self._open, loop)
+        return False
+
+    def withdraw(self, admit: Admit) -> None:
+        """Forget the waiting work of a run that is over, so that no timer outlives the last run."""
+        self._waiting = [entry for entry in self._waiting if entry[-1] != admit]
+        heapq.heapify(self._waiting)
+        if self._timer is not None and not self._waiting:
+            self._timer.cancel()
+            self._timer = None
+
+    def _opens_at(self) -> float:
+        return self._starts[0] + self._per if len(self._starts) == self._starts.maxlen else float("-inf")
+
+    def _open(self, loop: asyncio.AbstractEventLoop) -> None:
+        now = max(loop.time(), self._opens_at())  # a timer may fire a clock tick early
+        while self._opens_at() <= now and self._admit_next():
+            self._starts.append(now)
+        self._timer = loop.call_at(self._opens_at(), self._open, loop) if self._waiting else None
+
+
+class Gates(dict[Node, tuple[Slots | None, Pace | None]]):
+    """Each node's gates, shared by all the runs of a runner."""
+
+    def __missing__(self, node: Node) -> tuple[Slots | None, Pace | None]:
+        concurrency, rate = node.policy.concurrency, node.policy.rate
+        gates = self[node] = Slots(concurrency) if concurrency else None, Pace(rate) if rate else None
+        return gates
+
+
+class Passes:
+    """One run's way through the gates. A slot is kept across retries; the rate is met again by every attempt."""
+
+    def __init__(self, gates: Gates, proceed: Callable[[Execution], None]) -> None:
+        self._gates = gates
+        self._proceed = proceed
+        self._slots: dict[Execution, Slots] = {}
+        self._paced: set[Execution] = set()
+        self.waiting: set[Execution] = set()
+        self._waited_at: set[Pace] = set()
+        self._gave_up = False
+
+    def clear(self, execution: Execution) -> bool:
+        """Whether it may start now. If not, `proceed` is called when it should ask again."""
+        slots, pace = self._gates[execution.site.node]
+        if slots and execution not in self._slots:
+            if not self._take(slots, execution, self._got_slot):
+                return False
+            self._slots[execution] = slots
+        if pace and execution.child is None:
+            if execution not in self._paced:
+                return self._take(pace, execution, self._got_turn)
+            self._paced.remove(execution)
+        return True
+
+    def release(self, execution: Execution) -> None:
+        if execution in self.waiting:
+            self.waiting.remove(execution)
+            self._gave_up = True
+        self._paced.discard(execution)
+        if slots := self._slots.pop(execution, None):
+            slots.release()
+
+    def close(self) -> None:
+        for pace in self._waited_at if self.waiting or self._gave_up else ():
+            pace.withdraw(self._got_turn)
+        self.waiting.clear()
+        for execution in list(self._slots):
+            self.release(execution)
+
+    def _take(self, gate: Slots | Pace, execution: Execution, admit: Admit) -> bool:
+        if gate.take(execution, admit):
+            return True
+        self.waiting.add(execution)
+        if isinstance(gate, Pace):
+            self._waited_at.add(gate)
+        return False
+
+    def _got_slot(self, execution: Execution) -> bool:
+        slots, _ = self._gates[execution.site.node]
+        if slots and execution in self.waiting:
+            self._slots[execution] = slots
+        return self._let_through(execution)
+
+    def _got_turn(self, execution: Execution) -> bool:
+        if execution in self.waiting:
+            self._paced.add(execution)
+        return self._let_through(execution)
+
+    def _let_through(self, execution: Execution) -> bool:
+        if execution not in self.waiting:
+            return False
+        self.waiting.remove(execution)
+        self._proceed(execution)
+        return True

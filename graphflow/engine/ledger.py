@@ -1,0 +1,77 @@
+"""What a session's records add up to: its state, its logs and the index of its artifacts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import BaseModel
+from pydantic_core import to_json
+
+from graphflow.engine.records import Change, Record, SpaceName, Started
+from graphflow.engine.values import MISSING, changed, json_copy
+
+Entry = TypeVar("Entry", bound=BaseModel)
+
+
+class Cell(NamedTuple):
+    """A key's value and the node that wrote it. Every write makes a new cell, so a cell is also a version."""
+
+    value: Any
+    writer: str
+
+
+EMPTY = Cell(MISSING, "")
+
+
+class Ledger:
+    """The `session` and `artifacts` spaces last for the session; the `run` space is emptied when a run starts."""
+
+    __slots__ = ("cells", "logs")
+
+    def __init__(self) -> None:
+        self.cells: dict[SpaceName, dict[str, Cell]] = {"session": {}, "run": {}, "artifacts": {}}
+        self.logs: dict[tuple[SpaceName, str], list[Any]] = {}
+
+    def apply(self, changes: Iterable[Change], writer: str) -> None:
+        for change in changes:
+            key = change.path[0]
+            if change.op == "log":
+                self.logs.setdefault((change.space, key), []).append(change.value)
+            else:
+                # A deleted key keeps a cell, so that a node which read it before can see that it has changed.
+                cells = self.cells[change.space]
+                cells[key] = Cell(changed(cells.get(key, EMPTY).value, change), writer)
+
+    def follow(self, record: Record) -> None:
+        """Apply a record that was read back."""
+        if isinstance(record, Started):
+            self.forget_run()
+        if record.effects:
+            self.apply(record.effects.changes, "an earlier node")
+
+    def forget_run(self) -> None:
+        self.cells["run"] = {}
+        if self.logs:
+            self.logs = {name: log for name, log in self.logs.items() if name[0] != "run"}
+
+    def values(self, space: SpaceName = "session") -> dict[str, Any]:
+        """A copy that the caller may change."""
+        return {key: json_copy(cell.value, key) for key, cell in self.cells[space].items() if cell.value is not MISSING}
+
+    def log(self, space: SpaceName, name: str, entry_type: type[Entry]) -> list[Entry]:
+        """The log itself, not a copy. Entries that came from a store become models when they are first asked for."""
+        log = self.logs.get((space, name), [])
+        if log and type(log[0]) is dict:
+            log[:] = [entry_type.model_validate_json(to_json(each)) if type(each) is dict else each for each in log]
+        return log
+
+    def snapshot(self) -> list[Change]:
+        """The changes that make an empty ledger hold what this one keeps between runs."""
+        lasting: tuple[SpaceName, ...] = ("session", "artifacts")
+        cells = ((space, key, cell.value) for space in lasting for key, cell in self.cells[space].items())
+        changes = [Change(space, "set", (key,), value) for space, key, value in cells if value is not MISSING]
+        for (space, name), log in self.logs.items():
+            if space != "run":
+                changes += [Change(space, "log", (name,), entry) for entry in log]
+        return changes

@@ -1,0 +1,375 @@
+"""The machine: given a journal record, it returns the work that has become ready.
+
+It is pure and synchronous, and calls no user code, so a live run and a replayed one go through the very same steps.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from graphflow.engine.layout import Layout, Site
+from graphflow.engine.records import Ended, Entered, Failed, Finished, Key, Record, Resumed, Started
+from graphflow.engine.work import Batch, Cause, Execution, Failure, Flight, Frame, merged
+from graphflow.events import ExceptionEvent
+from graphflow.graph.model import END, Node, Sent
+from graphflow.graph.regions import handler_extras
+
+_NO_CAUSE = Cause()
+
+
+class Machine:
+    """One run. Feed it the run's records in order, beginning with `Started`."""
+
+    top: Frame
+    failure: Failure | None = None
+    """The failure that nothing took. All work is then held up but kept, so that a resume can go on from it."""
+    ended: Ended | None = None
+    """The `Ended` record, until the run is resumed."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.frames: dict[int, Frame] = {}
+        self.position = 0
+        """How many records it has had."""
+        self.live = 0
+        self.waiting: dict[Key, Execution] = {}
+        """The open requests."""
+        self.interrupted: list[Execution] = []
+        """Executions that were cancelled or held up. Whoever runs them stops them, and empties the list."""
+        self.tolerated: list[ExceptionEvent] = []
+        self._ready: list[Execution] = []
+        self._unwanted: list[Any] = []
+        self._now = 0.0
+
+    def apply(self, record: Record) -> list[Execution]:
+        """The executions returned may include some that the same record cancelled: check `active`."""
+        ready: list[Execution] = []
+        self._ready = ready
+        self._now = record.at
+        if type(record) is Finished:
+            self._finish(record)
+        elif isinstance(record, Started):
+            self.top = self._open(None, record.sent)
+        elif isinstance(record, Entered):
+            execution = self.frames[record.key[0]].live[record.key]
+            _count_model_calls(execution, record)
+            self._open(execution, record.sent)
+        elif isinstance(record, Failed):
+            self._fail(record)
+        elif isinstance(record, Resumed):
+            self._resume()
+        elif isinstance(record, Ended):
+            self.ended = record
+        self.position += 1
+        return ready
+
+    def find(self, key: Key) -> Execution | None:
+        frame = self.frames.get(key[0])
+        return frame.live.get(key) if frame else None
+
+    def executions(self) -> Iterator[Execution]:
+        """All live work, at every depth."""
+        for frame in self.frames.values():
+            yield from frame.live.values()
+
+    def runnable(self) -> list[Execution]:
+        """What to start after a replay."""
+        return [
+            each
+            for each in self.executions()
+            if each.active and not (each.child and each.child.live) and (each.flight is None or each.flight.is_flying)
+        ]
+
+    # Normal progress
+
+    def _open(self, parent: Execution | None, sent: Sequence[Sent]) -> Frame:
+        start = sent[0][1]
+        assert start is not None
+        frame = Frame(self.position, parent.site.inner if parent else self.layout, parent, start)
+        self.frames[frame.number] = frame
+        cause = _NO_CAUSE
+        if parent:
+            parent.child = frame
+            cause = parent.copy()
+            cause.flight = cause.trail = None
+        self._begin(frame, sent, cause, None)
+        self._settle(frame)
+        return frame
+
+    def _begin(self, frame: Frame, sent: Sequence[Sent], cause: Cause, site: Site | None) -> None:
+        """Start the frame's region with what its root sent."""
+        frame.matcher = None
+        if frame.region.joins is not None:
+            from graphflow.engine.matching import Matcher
+
+            frame.matcher = Matcher(frame.region.joins, partial(self._matched, frame))
+        self._send(frame, None, sent, cause, site)
+
+    def _finish(self, record: Finished) -> None:
+        key = record.key
+        frame = self.frames[key[0]]
+        execution = frame.live[key]
+        if record.effects:
+            _count_model_calls(execution, record)
+        if execution.handling is None:
+            self._send(frame, execution, record.sent, execution, execution.site)
+            self._retire(execution)
+        else:
+            self._handled(execution, execution.handling, record)
+        if not frame.live:
+            self._settle(frame)
+
+    def _send(
+        self, frame: Frame, sender: Execution | None, sent: Sequence[Sent], cause: Cause, site: Site | None
+    ) -> None:
+        """Deliver a node's events (with no `sender`, the root's) along the edges that they took."""
+        causes = None
+        limit = site.node.policy.max_in_flight if site else None
+        if limit or frame.region.edges is not None:
+            sent, cause, causes = _prepare(frame, sent, cause, site, limit)
+        matcher = frame.matcher
+        if matcher is not None:
+            if sender is None:
+                matcher.start(sent, cause, causes)
+            else:
+                matcher.finish(sender.ticket, sent, cause, causes)
+        ending = None
+        sites = frame.layout.sites
+        for index, (_, event, edges) in enumerate(sent):
+            for edge in edges:
+                if edge.target == END:
+                    ending = event if ending is None else ending
+                elif matcher is None:
+                    self._offer(
+                        frame, sites[edge.target], {edge.param: event}, None, causes[index] if causes else cause
+                    )
+        if ending is not None and frame.ending is None:
+            frame.ending, frame.ended_by = ending, cause
+            self._stop(frame, sender)
+        while self._unwanted:
+            tickets, self._unwanted = self._unwanted, []
+            if matcher is not None:
+                matcher.cancel(tickets)
+
+    def _matched(
+        self, frame: Frame, node: Node, args: dict[str, Any], ticket: Any, causes: Sequence[Cause], fault: str | None
+    ) -> None:
+        execution = self._offer(frame, frame.layout.sites[node.name], args, ticket, merged(causes))
+        if fault and execution:
+            execution.fault = fault
+
+    def _offer(self, frame: Frame, site: Site, args: dict[str, Any], ticket: Any, cause: Cause) -> Execution | None:
+        """A node has its inputs. It runs, unless a stop has won or a recovery path cannot complete them."""
+        if (frame.ending is not None and not site.is_side) or (
+            frame.region.edges and not _complete(frame, site, args, cause)
+        ):
+            self._unwanted.append(ticket)
+            return None
+        return self._spawn(frame, site, args, ticket, cause)
+
+    def _spawn(self, frame: Frame, site: Site, args: dict[str, Any], ticket: Any, cause: Cause) -> Execution:
+        name = site.name
+        ordinal = frame.counts.get(name, 0)
+        frame.counts[name] = ordinal + 1
+        key = (frame.number, name, ordinal)
+        execution = frame.live[key] = Execution(key, site, frame, args, ticket, cause.steps + 1)
+        self.live += 1
+        if cause.model_calls:
+            execution.model_calls = cause.model_calls
+        if cause.trail:
+            execution.trail = cause.trail
+        if site.waits:
+            execution.asked = self.position, self._now
+            self.waiting[key] = execution
+        if flight := cause.flight:
+            execution.flight = flight
+            flight.board()
+            if flight.holds(execution):
+                return execution
+        self._ready.append(execution)
+        return execution
+
+    def _retire(self, execution: Execution) -> None:
+        """Take an execution that is over out of the machine, with everything inside it."""
+        execution.active = False
+        del execution.frame.live[execution.key]
+        self.live -= 1
+        if execution.site.waits:
+            self.waiting.pop(execution.key, None)
+        if child := execution.child:
+            for inner in list(child.live.values()):
+                self._cancel(inner)
+            del self.frames[child.number]
+            execution.child = child.matcher = None
+        if execution.flight:
+            released = execution.flight.land()
+            self._ready += [each for each in released if each.flight and not each.flight.holds(each)]
+
+    def _cancel(self, execution: Execution) -> None:
+        self.interrupted.append(execution)
+        self._retire(execution)
+
+    def _stop(self, frame: Frame, winner: Execution | None) -> None:
+        """Cancel what could lead to another stop. A handler goes with the node whose failure it has."""
+        for each in list(frame.live.values()):
+            subject = each.handling.execution if each.handling else each
+            if subject is not winner and not subject.site.is_side:
+                self._cancel(each)
+                if subject is each:
+                    self._unwanted.append(each.ticket)
+
+    def _settle(self, frame: Frame) -> None:
+        """A sub-graph node is ready again when its frame has no work left, to pass on the ending or to stall."""
+        parent = frame.parent
+        if parent and not frame.live:
+            if frame.ended_by:
+                parent.steps, parent.model_calls = frame.ended_by.steps, frame.ended_by.model_calls
+            self._ready.append(parent)
+
+    # Failure
+
+    def _fail(self, record: Failed) -> None:
+        execution = self.frames[record.key[0]].live[record.key]
+        execution.attempts += 1
+        if record.verdict == "retry":
+            self._ready.append(execution)
+            return
+        failure = Failure(record, execution, execution, execution.site.handlers)
+        if record.verdict == "fatal":
+            self._give_up(failure)
+        else:
+            self._hold(execution)
+            self._pass_on(failure)
+
+    def _pass_on(self, failure: Failure) -> None:
+        """Give the failure to its next handler, else tolerate it, else fail what encloses the node."""
+        execution = failure.execution
+        frame, site = execution.frame, execution.site
+        while failure.handlers:
+            handler = frame.layout.sites[failure.handlers[0]]
+            failure.handlers = failure.handlers[1:]
+            if (args := _handler_args(handler, failure)) is not None:
+                self._spawn(frame, handler, args, None, execution).handling = failure
+                return
+        policy = site.node.policy
+        tolerated = frame.tolerated.get(site.name, 0)
+        if not policy.stop_on_error and (policy.max_failures is None or tolerated < policy.max_failures):
+            frame.tolerated[site.name] = tolerated + 1
+            self.tolerated.append(failure.event(site.name))
+            if execution.handling:
+                self._retire(execution)
+                self._pass_on(execution.handling)
+            else:
+                self._send(frame, execution, (), execution, site)
+                self._retire(execution)
+                self._settle(frame)
+        elif frame.parent:
+            self._hold(frame.parent)
+            self._pass_on(Failure(failure.record, failure.origin, frame.parent, frame.parent.site.handlers))
+        else:
+            self._give_up(failure)
+
+    def _handled(self, handler: Execution, failure: Failure, record: Finished) -> None:
+        frame, failed = handler.frame, failure.execution
+        self._retire(handler)
+        if not record.sent:
+            self._pass_on(failure)
+        elif record.stands_in:
+            self._send(frame, failed, record.sent, handler, failed.site)
+            self._retire(failed)
+        else:
+            for each in list(frame.live.values()):
+                self._cancel(each)
+            frame.ending = None
+            frame.region = frame.layout.graph.regions[handler.site.node.name]
+            cause = handler.copy()
+            cause.flight = None
+            self._begin(frame, record.sent, cause, handler.site)
+
+    def _hold(self, execution: Execution) -> None:
+        if execution.active:
+            execution.active = False
+            self.interrupted.append(execution)
+            self.waiting.pop(execution.key, None)
+            for inner in execution.child.live.values() if execution.child else ():
+                self._hold(inner)
+
+    def _give_up(self, failure: Failure) -> None:
+        self.failure = failure
+        for each in self.top.live.values():
+            self._hold(each)
+
+    def _resume(self) -> None:
+        """After a failure, all that was held up starts afresh. After a crash or a pause nothing needs to change."""
+        if self.failure or (self.ended and self.ended.status == "failed"):
+            for each in list(self.executions()):
+                if each.handling and self.find(each.key):
+                    self._retire(each)
+            for each in self.executions():
+                each.active, each.attempts = True, 0
+                if each.site.waits:
+                    self.waiting[each.key] = each
+        self.failure = self.ended = None
+
+
+def _count_model_calls(execution: Execution, record: Finished | Entered) -> None:
+    if record.effects and record.effects.usage:
+        execution.model_calls += record.effects.usage.model_calls
+
+
+def _prepare(
+    frame: Frame, sent: Sequence[Sent], cause: Cause, site: Site | None, limit: int | None
+) -> tuple[Sequence[Sent], Cause, list[Cause]]:
+    """Give each item its flight and each event its trail, and leave out the edges that do not deliver here."""
+    traced, usable = frame.layout.traced, frame.region.edges
+    is_item = [site is not None and site.node.outlets[outlet].many for outlet, _, _ in sent]
+
+    def tracing(base: Cause, entries: Sequence[Sent]) -> Cause:
+        ports = (((edge.target, edge.param), event) for _, event, edges in entries for edge in edges)
+        found = {port: event for port, event in ports if port in traced and event is not None} if traced else None
+        if not found:
+            return base
+        extended = base.copy()
+        extended.trail = {**(base.trail or {}), **found}
+        return extended
+
+    cause = tracing(cause, [entry for entry, item in zip(sent, is_item, strict=True) if not item])
+    batch = Batch(limit) if limit else None
+    causes = []
+    for entry, item in zip(sent, is_item, strict=True):
+        own = tracing(cause, [entry]) if item else cause
+        if item and batch:
+            own = own.copy()
+            own.flight = Flight(batch, cause.flight)
+        causes.append(own)
+    if usable is not None:
+        sent = [(outlet, event, tuple(filter(usable.__contains__, edges))) for outlet, event, edges in sent]
+    return sent, cause, causes
+
+
+def _complete(frame: Frame, site: Site, args: dict[str, Any], cause: Cause) -> bool:
+    """Fill in the inputs that this region does not send. False if the node must be skipped."""
+    name = site.node.name
+    missing = frame.region.partial.get(name)
+    for port in frame.region.outside.get(name, ()):
+        args[port.name] = (cause.trail or {}).get((name, port.name))
+        if port.mode == "list" or (port.mode == "one" and args[port.name] is None):
+            missing = port.name
+    if missing:
+        frame.skipped[name, missing] = None
+    return not missing
+
+
+def _handler_args(handler: Site, failure: Failure) -> dict[str, Any] | None:
+    """None if the handler needs an event that did not lead to this failure."""
+    node, failed = handler.node, failure.execution
+    args: dict[str, Any] = dict.fromkeys((port.name for port in node.inputs), failure.event(failed.site.node.name))
+    for port in handler_extras(node):
+        given = (event for event in failed.args.values() if isinstance(event, port.types))
+        event = next(given, None) or (failed.trail or {}).get((node.name, port.name))
+        if event is None and port.mode == "one":
+            return None
+        args[port.name] = event if port.mode != "list" else [] if event is None else [event]
+    return args

@@ -1,0 +1,257 @@
+"""The scheduler: the asyncio driver around the machine.
+
+Work is done by lanes. A lane is a task that makes an attempt, commits its record, and carries straight on with the
+work that the record made ready. More lanes are started only while work is queued and the present ones are waiting.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextvars import copy_context
+from functools import partial
+
+from graphflow.engine.activation import RunScope
+from graphflow.engine.attempts import Attempts, failure_record, timed_out
+from graphflow.engine.faults import RunLimitError
+from graphflow.engine.gates import Passes
+from graphflow.engine.journal import Journal
+from graphflow.engine.machine import Machine
+from graphflow.engine.records import Entered, Failed, Finished
+from graphflow.engine.threads import outlast
+from graphflow.engine.timing import Countdown
+from graphflow.engine.work import Execution, Frame
+
+_STEPS_BETWEEN_YIELDS = 32
+"""Nodes that never wait would otherwise starve other runs, timers and cancellation."""
+
+
+class Scheduler:
+    """Drives one run until it has nothing left that it can do."""
+
+    on_request: Callable[[], None] | None = None
+    """Called when a request has been committed."""
+    abort: BaseException | None = None
+    """Why the run was ended from outside its graph: its timeout, a store's failure, a cancel."""
+    _is_driving = False
+    _passes: Passes | None = None
+    _countdown: Countdown | None = None
+
+    def __init__(self, run: RunScope, machine: Machine, journal: Journal) -> None:
+        self.run = run
+        self.machine = machine
+        self.journal = journal
+        self.running: dict[Execution, asyncio.Task[None]] = {}
+        self._loop = asyncio.get_running_loop()
+        self._context = copy_context()
+        self._done: asyncio.Future[None] = self._loop.create_future()
+        self._queue: deque[Execution] = deque()
+        self._lanes: set[asyncio.Task[None]] = set()
+        self._unstarted = 0
+        self._decided: dict[Execution, Finished | Failed] = {}
+        self._countdowns: dict[Execution, Countdown] = {}
+
+    @property
+    def is_over(self) -> bool:
+        return self._done.done()
+
+    @property
+    def timed(self) -> float:
+        return self._countdown.used if self._countdown else 0.0
+
+    async def drive(self, ready: Iterable[Execution], timed: float = 0.0) -> None:
+        """When this returns or raises, no task of the run is alive."""
+        if timeout := self.run.settings.limits.timeout:
+            self._countdown = Countdown(timeout, partial(self.stop, timed_out(timeout)), timed)
+        self._queue.extend(ready)
+        self._is_driving = True
+        try:
+            if not self.is_over:
+                self._widen()
+            await self._done
+        finally:
+            if self._passes:
+                self._passes.waiting.clear()
+            for lane in self._lanes:
+                lane.cancel()
+            cancelled = await outlast(self._lanes) if self._lanes else False
+            if self._passes:
+                self._passes.close()
+            if self._countdown or self._countdowns:
+                for countdown in filter(None, (self._countdown, *self._countdowns.values())):
+                    countdown.close()
+        if cancelled:
+            raise asyncio.CancelledError
+
+    def stop(self, reason: BaseException) -> None:
+        """End the run from outside. No further node starts."""
+        if not self.is_over:
+            self.abort = reason
+            self._done.set_result(None)
+
+    def decide(self, execution: Execution, record: Finished | Failed) -> None:
+        """Commit this record for an execution that no lane is running: an answer, or a sub-graph's timeout."""
+        self._decided[execution] = record
+        self._enqueue(execution, first=True)
+
+    def is_decided(self, execution: Execution) -> bool:
+        return execution in self._decided
+
+    def run_job(self, job: Callable[[], Awaitable[None]]) -> bool:
+        """Run `job` as a task of the run, which does not pause before it returns. False if the run is not going."""
+        if not self._is_driving or self.is_over:
+            return False
+        self._lanes.add(self._loop.create_task(self._lane(job), context=self._context.copy()))
+        return True
+
+    def _enqueue(self, execution: Execution, first: bool = False) -> None:
+        if not self.is_over:
+            self._queue.insert(0 if first else len(self._queue), execution)
+            if self._is_driving and not self._unstarted:
+                self._widen()
+
+    def _widen(self) -> None:
+        """Start spare lanes, doubling their number. They find work only if the present lanes come to wait."""
+        for _ in range(max(1, min(len(self._queue), len(self._lanes)))):
+            self._unstarted += 1
+            self._lanes.add(self._loop.create_task(self._lane(), context=self._context.copy()))
+
+    async def _lane(self, job: Callable[[], Awaitable[None]] | None = None) -> None:
+        self._unstarted -= job is None
+        task = asyncio.current_task()
+        assert task is not None
+        try:
+            await (job() if job else self._work(task))
+        except BaseException as error:
+            if not isinstance(error, asyncio.CancelledError):
+                self.stop(error)
+        finally:
+            self._lanes.discard(task)
+            if not self.is_over:
+                if self._queue and not self._unstarted:
+                    self._widen()
+                elif not self._lanes and not (self._passes and self._passes.waiting):
+                    self._done.set_result(None)
+
+    async def _work(self, task: asyncio.Task[None]) -> None:
+        queue, machine, journal, running = self._queue, self.machine, self.journal, self.running
+        is_over, context, listeners = self._done.done, self._context, self.run.listeners
+        max_live = self.run.settings.limits.max_live or float("inf")
+        attempts = Attempts(self.run)
+        steps = 0
+        while queue and not is_over():
+            execution = queue.popleft()
+            if queue and not self._unstarted:
+                self._widen()
+            site = execution.site
+            decided = self._decided.pop(execution, None) if self._decided else None
+            if not execution.active:
+                continue
+            if decided is None:
+                if site.waits:
+                    if self.on_request:
+                        self.on_request()
+                    continue
+                if site.is_gated and not self._clear(execution):
+                    continue
+
+            countdowns = self._start_countdowns(execution.frame) if self._countdown or site.layout.is_timed else ()
+            attempts.countdowns = countdowns
+            try:
+                delay = 0.0
+                record: Finished | Entered | Failed
+                running[execution] = task
+                try:
+                    record = decided or await attempts.make(execution)
+                    if not execution.active or is_over():
+                        return  # it was cancelled, and caught the cancellation
+                    if type(record) is Finished and machine.live + len(record.sent) - 1 > max_live:
+                        raise RunLimitError(f"the run would pass max_live={max_live}; send less at once, or raise it")
+                    payload = journal.encode(record, execution)
+                except (Exception, asyncio.CancelledError) as error:
+                    if not execution.active or is_over():
+                        return
+                    record, delay = attempts.failed(execution, error)
+                    payload = journal.encode(record, execution)
+                finally:
+                    del running[execution]
+
+                ready = machine.apply(record)
+                committed = journal.append(record, payload)
+                position = machine.position
+                stopping = self._interrupt() if machine.interrupted else None
+                if committed is not None:
+                    await committed
+                if listeners:
+                    journal.publish(position)
+                if not execution.active and (site.is_gated or self._countdowns):
+                    self._release(execution)
+                if stopping:
+                    await asyncio.wait(stopping)
+                if delay and not await self._back_off(execution, task, delay):
+                    return
+            finally:
+                for countdown in countdowns:
+                    countdown.stop()
+
+            # What follows from this work goes first: items in progress go before new ones.
+            queue.extendleft(reversed(ready))
+            if task.cancelling() or copy_context() != context:
+                return  # a fresh lane goes on, so that no node sees the context variables that another one set
+            steps += 1
+            if queue and (listeners or not steps % _STEPS_BETWEEN_YIELDS):
+                await asyncio.sleep(0)
+
+    async def _back_off(self, execution: Execution, task: asyncio.Task[None], seconds: float) -> bool:
+        if not execution.active:
+            return False
+        self.running[execution] = task
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            del self.running[execution]
+        return True
+
+    def _interrupt(self) -> list[asyncio.Task[None]]:
+        """Stop what the machine has cancelled, and return the tasks that must end before the run goes on."""
+        interrupted, self.machine.interrupted = self.machine.interrupted, []
+        tasks = []
+        for execution in interrupted:
+            if task := self.running.get(execution):
+                if not task.cancelling():
+                    task.cancel()
+                task.add_done_callback(partial(self._release, execution))
+                tasks.append(task)
+            else:
+                self._release(execution)
+        return tasks
+
+    def _clear(self, execution: Execution) -> bool:
+        if self._passes is None:
+            self._passes = Passes(self.run.settings.gates, self._enqueue)
+        return self._passes.clear(execution)
+
+    def _release(self, execution: Execution, _: object = None) -> None:
+        if self._passes:
+            self._passes.release(execution)
+        if countdown := self._countdowns.pop(execution, None):
+            countdown.close()
+
+    def _start_countdowns(self, frame: Frame) -> Sequence[Countdown]:
+        """The timeouts that work in this frame counts towards. They stand still while it all waits."""
+        countdowns = [self._countdown] if self._countdown else []
+        while frame.layout.is_timed and (parent := frame.parent):
+            if seconds := parent.site.node.policy.timeout:
+                if parent not in self._countdowns:
+                    self._countdowns[parent] = Countdown(seconds, partial(self._expire, parent, seconds))
+                countdowns.append(self._countdowns[parent])
+            frame = parent.frame
+        for countdown in countdowns:
+            countdown.start()
+        return countdowns
+
+    def _expire(self, subgraph: Execution, seconds: float) -> None:
+        if subgraph.child and subgraph.child.live:
+            now = self.run.settings.clock()
+            self.decide(subgraph, failure_record(subgraph, timed_out(seconds), now - seconds, now))

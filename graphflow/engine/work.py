@@ -1,0 +1,188 @@
+"""The machine's live work: executions, the frames that they run in, and what they inherit from their causes."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from graphflow.engine.layout import Layout, Site
+from graphflow.engine.records import Failed, Key
+from graphflow.events import ControlEvent, ExceptionEvent
+from graphflow.graph.model import START
+
+if TYPE_CHECKING:
+    from graphflow.engine.matching import Matcher
+
+Trail = Mapping[tuple[str, str], ControlEvent]
+"""For each traced parameter, the latest event that was sent to it along a chain of causes."""
+
+
+class Cause:
+    """What is handed down a chain of causes. Rare fields are class defaults, so that they cost nothing until set."""
+
+    steps = 0
+    model_calls = 0
+    flight: Flight | None = None
+    trail: Trail | None = None
+
+    def copy(self) -> Cause:
+        cause = Cause()
+        cause.steps, cause.model_calls, cause.flight, cause.trail = (
+            self.steps,
+            self.model_calls,
+            self.flight,
+            self.trail,
+        )
+        return cause
+
+
+def merged(causes: Sequence[Cause]) -> Cause:
+    """A join's cause: its trigger's item, the longest chain, and what its inputs agree on."""
+    if len(causes) == 1:
+        return causes[0]
+    cause = causes[0].copy()
+    cause.steps = max([each.steps for each in causes])
+    cause.model_calls = max([each.model_calls for each in causes])
+    if trails := [each.trail for each in causes[1:] if each.trail]:
+        agreed = {key: event for trail in trails for key, event in trail.items()}
+        disputed = {key for trail in trails for key, event in trail.items() if agreed[key] is not event}
+        cause.trail = {key: event for key, event in agreed.items() if key not in disputed} | dict(cause.trail or {})
+    return cause
+
+
+class Execution(Cause):
+    """One node with one set of inputs, from when it is ready until it is over."""
+
+    active = True
+    """False once it is over, and while a failure holds it up."""
+    attempts = 0
+    """How many attempts have failed."""
+    child: Frame | None = None
+    """A sub-graph node's frame, once it has entered it."""
+    handling: Failure | None = None
+    """The failure that a handler was given."""
+    fault: str | None = None
+    asked = (0, 0.0)
+    """The position and the time of the record that opened a request."""
+
+    def __init__(self, key: Key, site: Site, frame: Frame, args: dict[str, Any], ticket: Any, steps: int) -> None:
+        self.key = key
+        self.site = site
+        self.frame = frame
+        self.args = args
+        self.ticket = ticket
+        self.steps = steps
+
+    @property
+    def id(self) -> str:
+        """Unique within the run, and the same after a resume."""
+        frame, name, ordinal = self.key
+        return f"{name}#{frame}.{ordinal}"
+
+
+class Frame:
+    """One run of a graph: the top one, or a sub-graph node's."""
+
+    matcher: Matcher | None = None
+    ending: ControlEvent | None = None
+    """The stop or escalation that won."""
+    ended_by: Cause | None = None
+
+    def __init__(self, number: int, layout: Layout, parent: Execution | None, start: ControlEvent) -> None:
+        self.number = number
+        self.layout = layout
+        self.parent = parent
+        self.start = start
+        self.region = layout.graph.regions[START]
+        self.live: dict[Key, Execution] = {}
+        self.counts: dict[str, int] = {}
+        self.tolerated: dict[str, int] = {}
+        self.skipped: dict[tuple[str, str], None] = {}
+
+
+@dataclass(slots=True)
+class Failure:
+    """A failure on its way out: it began with `record`, and has reached `execution`."""
+
+    record: Failed
+    origin: Execution
+    execution: Execution
+    handlers: Sequence[str]
+    """Those that have not had it yet."""
+
+    def at_origin(self) -> ExceptionEvent:
+        return Failure(self.record, self.origin, self.origin, ()).event(self.origin.site.name)
+
+    def event(self, node: str) -> ExceptionEvent:
+        inside = "" if self.origin is self.execution else f"{self.origin.site.name}: "
+        return ExceptionEvent(
+            node=node,
+            inputs=self.execution.args,
+            error_type=self.record.error_type,
+            message=inside + self.record.message,
+            attempts=self.origin.attempts,
+        )
+
+
+@dataclass(slots=True, eq=False)
+class Batch:
+    """The items of one fan-out that has `max_in_flight`."""
+
+    free: int
+    resuming: deque[Flight] = field(default_factory=deque)
+    fresh: deque[Flight] = field(default_factory=deque)
+
+
+@dataclass(slots=True, eq=False)
+class Flight:
+    """The work under one item. It takes a place in its batch while any of that work is live."""
+
+    batch: Batch
+    outer: Flight | None
+    live: int = 0
+    has_place: bool = False
+    has_flown: bool = False
+    held: list[Execution] = field(default_factory=list)
+
+    def board(self) -> None:
+        """Count one more execution under this item."""
+        self.live += 1
+        if self.live == 1:
+            if self.outer:
+                self.outer.board()
+            if self.batch.free:
+                self.batch.free -= 1
+                self.has_place = self.has_flown = True
+            else:
+                (self.batch.resuming if self.has_flown else self.batch.fresh).append(self)
+
+    def holds(self, execution: Execution) -> bool:
+        """Keep the execution back if this item, or one around it, has no place yet."""
+        if not self.has_place:
+            self.held.append(execution)
+            return True
+        return self.outer is not None and self.outer.holds(execution)
+
+    def land(self) -> list[Execution]:
+        """Count one execution less, and return those that were held for the place that this frees."""
+        self.live -= 1
+        if self.live:
+            return []
+        released = self.outer.land() if self.outer else []
+        if self.has_place:
+            self.has_place = False
+            batch = self.batch
+            while batch.resuming or batch.fresh:
+                flight = (batch.resuming or batch.fresh).popleft()
+                if flight.live and not flight.has_place:
+                    flight.has_place = flight.has_flown = True
+                    held, flight.held = flight.held, []
+                    return released + held
+            batch.free += 1
+        return released
+
+    @property
+    def is_flying(self) -> bool:
+        return self.has_place and (self.outer is None or self.outer.is_flying)

@@ -1,0 +1,175 @@
+"""Checks what a node returned against its annotation, and picks the edges that each event takes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from graphflow.errors import GraphflowError
+from graphflow.events import ControlEvent, Expired, InputRequest, StopEvent
+from graphflow.graph.model import END, Edge, Node, Outlet, Sent, Shape
+from graphflow.graph.text import type_names
+
+
+class OutputError(GraphflowError):
+    """A node returned what its annotation does not allow, or an event that no edge takes."""
+
+
+class _Route(NamedTuple):
+    """The way out for one class of event. `fixed` is the edges taken, if that needs no look at the event."""
+
+    outlet: int
+    edges: tuple[Edge, ...]
+    fixed: tuple[Edge, ...] | None
+
+
+class Router:
+    """Routes one node's outputs. The route for each class of event is worked out once."""
+
+    __slots__ = ("_edges", "_items", "_singles", "node")
+
+    def __init__(self, node: Node, edges: Sequence[Edge]) -> None:
+        self.node = node
+        self._edges = edges
+        self._singles: dict[type, _Route] = {}
+        self._items: dict[tuple[int, type], _Route] = {}
+
+    def route(self, value: Any) -> Sequence[Sent]:
+        """Raises `OutputError`, or whatever a guard raises."""
+        if value is None and None in self.node.shapes:
+            return ()
+        route = self._singles.get(type(value))
+        if route is not None:
+            return ((route[0], value, route[2] or _guarded(route, value)),)
+        if not self.allows(value):
+            value = self._specialised(value)
+        shape = self._shape_of(value)
+        assert shape is not None
+        if isinstance(shape, tuple):
+            parts = zip(shape, value, strict=True)
+            return [sent for outlet, part in parts if outlet is not None for sent in self._send(outlet, part)]
+        if not self.node.outlets[shape].many:
+            self._singles[type(value)] = self._route(shape, type(value))
+        return self._send(shape, value)
+
+    def allows(self, value: Any) -> bool:
+        """Whether the node could have returned this."""
+        return any(self._fits(shape, value) for shape in self.node.shapes)
+
+    def outlet_of(self, event: type, many: bool) -> int | None:
+        """The outlet that declares the nearest base of this class."""
+        outlets = self.node.outlets
+        found = (
+            i for base in event.__mro__ for i, each in enumerate(outlets) if each.many == many and base in each.types
+        )
+        return next(found, None)
+
+    def edges_for(self, outlet: int, event: type) -> tuple[Edge, ...]:
+        """The edges that an event of this class may take from this outlet, guards aside."""
+        declared = next(base for base in event.__mro__ if base in self.node.outlets[outlet].types)
+        fitting = [edge for edge in self._edges if edge.output is declared and edge.event in event.__mro__]
+        onward = [edge for edge in fitting if edge.target != END and edge.role != "error"]
+        if StopEvent in event.__mro__ and self.node.graph is None:
+            return tuple(edge for edge in fitting if edge.target == END)
+        # An ending that a node takes does not also end the graph, unless a stated edge says so.
+        return tuple(edge for edge in fitting if edge.target != END or not onward or edge.guard or edge.otherwise)
+
+    def rebind(self, sent: Sent) -> Sent | None:
+        """The same way out along this router's own edges, or None if it has no such way."""
+        outlet, event, taken = sent
+        if outlet >= len(self.node.outlets) or not (
+            event is None or isinstance(event, self.node.outlets[outlet].types)
+        ):
+            return None
+        own = {(edge.target, edge.param): edge for edge in self._route(outlet, type(event)).edges} if event else {}
+        edges = tuple(own[key] for edge in taken if (key := (edge.target, edge.param)) in own)
+        return (outlet, event, edges) if len(edges) == len(taken) else None
+
+    def _specialised(self, value: Any) -> Any:
+        """`InputRequest(...)` under `-> InputRequest[A]` is right to a type checker, so it gets the declared class."""
+        if type(value) in (list, tuple):
+            return type(value)(map(self._specialised, value))
+        declared = {each for outlet in self.node.outlets for each in outlet.types}
+        fitting = [each for each in declared if each.__pydantic_generic_metadata__["origin"] is type(value)]
+        return fitting[0].model_validate(dict(value)) if len(fitting) == 1 else value
+
+    def _shape_of(self, value: Any) -> Shape:
+        if isinstance(value, ControlEvent):
+            outlet = self.outlet_of(type(value), many=False)
+            if outlet in self.node.shapes and outlet is not None:
+                return outlet
+        for shape in self.node.shapes:
+            if self._fits(shape, value):
+                return shape
+        allowed = " | ".join(_spelled(shape, self.node.outlets) for shape in self.node.shapes)
+        raise OutputError(f"it returned {_described(value)}, but its annotation allows only {allowed}")
+
+    def _fits(self, shape: Shape, value: Any) -> bool:
+        if shape is None:
+            return value is None
+        if isinstance(shape, tuple):
+            return isinstance(value, tuple) and len(value) == len(shape) and all(map(self._fits, shape, value))
+        types, many = self.node.outlets[shape]
+        if many:
+            return isinstance(value, list) and all(issubclass(each, types) for each in set(map(type, value)))
+        return isinstance(value, types)
+
+    def _send(self, outlet: int, value: Any) -> list[Sent]:
+        events = value if self.node.outlets[outlet].many else (value,)
+        sent: list[Sent] = []
+        route = last = None
+        for event in events:
+            if route is None or type(event) is not last:
+                last = type(event)
+                route = self._route(outlet, last)
+            sent.append((outlet, event, route[2] or _guarded(route, event)))
+        return sent or [(outlet, None, ())]
+
+    def _route(self, outlet: int, event: type) -> _Route:
+        route = self._items.get((outlet, event))
+        if route is None:
+            edges = self.edges_for(outlet, event)
+            looks = InputRequest in event.__mro__ or any(edge.guard or edge.otherwise for edge in edges)
+            route = self._items[outlet, event] = _Route(outlet, edges, None if looks else _distinct(edges))
+        return route
+
+
+def _guarded(route: _Route, event: ControlEvent) -> tuple[Edge, ...]:
+    name = type(event).__name__
+    if isinstance(event, InputRequest) and event.deadline is not None and Expired not in event.answer_types():
+        raise OutputError(f"its {name} has a deadline, so Expired must be among its answers: InputRequest[A | Expired]")
+    passed = [edge for edge in route.edges if not edge.otherwise and (edge.guard is None or edge.guard.test(event))]
+    if not any(edge.guard for edge in passed):
+        passed += [edge for edge in route.edges if edge.otherwise]
+    if passed:
+        return _distinct(passed)
+    if guards := [edge.guard.text for edge in route.edges if edge.guard]:
+        raise OutputError(f"its {name} passed none of its guards ({'; '.join(guards)}); add an otherwise=True edge")
+    raise OutputError(f"it returned {name}, which no edge takes")
+
+
+def _distinct(edges: Sequence[Edge]) -> tuple[Edge, ...]:
+    """An event reaches a parameter once, however many of the edges to it match."""
+    first: dict[tuple[str, str], Edge] = {}
+    for edge in edges:
+        first.setdefault((edge.target, edge.param), edge)
+    return tuple(first.values())
+
+
+def _spelled(shape: Shape, outlets: Sequence[Outlet]) -> str:
+    if shape is None:
+        return "None"
+    if isinstance(shape, tuple):
+        return f"tuple[{', '.join(_spelled(part, outlets) for part in shape)}]"
+    types, many = outlets[shape]
+    return f"list[{type_names(types)}]" if many else type_names(types)
+
+
+def _described(value: Any, nested: bool = False) -> str:
+    if isinstance(value, type):
+        return f"the class {value.__name__} (not an instance)"
+    if isinstance(value, list) and not nested:
+        return f"list[{' | '.join(dict.fromkeys(_described(item, True) for item in value))}]"
+    if isinstance(value, tuple) and not nested:
+        return f"tuple[{', '.join(_described(item, True) for item in value[:8])}]"
+    return "None" if value is None else type(value).__name__

@@ -1,0 +1,78 @@
+"""Configs as a durable store keeps them: JSON without the secrets, which a resume takes from the live config."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from typing import Any
+
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr, ValidationError
+from pydantic_core import PydanticSerializationError, to_json
+
+from graphflow.engine.faults import FlowChanged
+from graphflow.resources.config import AgentConfig, ConfigError
+
+Path = tuple[str | int, ...]
+
+
+def record_config(config: AgentConfig) -> dict[str, Any]:
+    """Raises `ConfigError` if it would not read back equal."""
+    name = type(config).__name__
+    try:
+        values = config.model_dump(mode="json", round_trip=True, by_alias=False, warnings=False)
+    except PydanticSerializationError as error:
+        raise ConfigError(f"{name} cannot be stored with the run: {error}; pass such objects in resources=") from None
+    secrets = [path for path, _ in _secrets(config, ()) if _put(values, path, None)]
+    recorded = {"values": values, "secrets": secrets}
+    try:
+        again = restore_config(recorded, config)
+    except FlowChanged as error:
+        raise ConfigError(f"{name} would not read back from the store: {error}") from None
+    for field, value in config:
+        if getattr(again, field) != value:
+            raise ConfigError(f"{name}.{field} would not read back from the store; give it the exact type of its value")
+    return recorded
+
+
+def restore_config(recorded: Mapping[str, Any], live: AgentConfig) -> AgentConfig:
+    name = type(live).__name__
+    values = deepcopy(recorded["values"])
+    secrets = dict(_secrets(live, ()))
+    for path in map(tuple, recorded["secrets"]):
+        if path not in secrets:
+            raise FlowChanged(f"the run used the secret {name}.{'.'.join(map(str, path))}, which the live config lacks")
+        _put(values, path, secrets[path])
+    # A field that the class has lost no longer matters, and one that it has gained takes the live value.
+    gained = live.model_fields_set - values.keys()
+    added = live.model_dump(mode="json", round_trip=True, by_alias=False, include=gained) if gained else {}
+    for path, secret in secrets.items():
+        if path[0] in gained:
+            _put(added, path, secret)
+    kept = {field: value for field, value in values.items() if field in type(live).model_fields}
+    try:
+        return type(live).model_validate_json(to_json(kept | added, bytes_mode="base64"), by_name=True)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise FlowChanged(f"{name}.{'.'.join(map(str, problem['loc']))} does not fit: {problem['msg']}") from None
+
+
+def _secrets(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+    if isinstance(value, SecretStr | SecretBytes | Secret):
+        yield path, value.get_secret_value()
+    elif isinstance(value, BaseModel | Mapping) or hasattr(value, "__dataclass_fields__"):
+        for name, item in (value if isinstance(value, Mapping) else vars(value)).items():
+            yield from _secrets(item, (*path, str(getattr(name, "value", name))))
+    elif isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            yield from _secrets(item, (*path, index))
+
+
+def _put(values: Any, path: Path, value: Any) -> bool:
+    """False if there is no such place, as for a field that is excluded from dumps."""
+    try:
+        for step in path[:-1]:
+            values = values[step]
+        values[path[-1]] = value
+    except (KeyError, IndexError, TypeError):
+        return False
+    return True

@@ -1,0 +1,71 @@
+"""Loads a session's ledger, and keeps that quick by saving a checkpoint when the records have outgrown the state."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pydantic_core import from_json, to_json
+
+from graphflow.engine.faults import RecordError
+from graphflow.engine.ledger import Ledger
+from graphflow.engine.records import Change
+from graphflow.engine.store import Checkpoint, Store
+
+_WORTHWHILE = 3
+"""A checkpoint is saved when it replaces this many times its size. A growing chat never is, so it is stored once."""
+
+
+async def load_ledger(store: Store, app: str, session: str, until: int) -> tuple[Ledger, int]:
+    """The ledger after record `until`, and how many bytes of records were read on top of the checkpoint."""
+    ledger = Ledger()
+    checkpoint = await store.checkpoint(app, session, until)
+    after = checkpoint.seq if checkpoint else 0
+    if checkpoint:
+        ledger.apply(changes_in(checkpoint), "an earlier run")
+    payloads = await store.read(app, session, after, until) if after < until else []
+    if store.keeps_objects:
+        for record in payloads:
+            ledger.follow(record)
+        return ledger, 0
+    from graphflow.engine.decoding import read_effects
+
+    for seq, payload in enumerate(payloads, after + 1):
+        if b'"changes":' in payload:
+            ledger.follow(read_effects(payload, seq))
+    return ledger, sum(map(len, payloads))
+
+
+def changes_in(checkpoint: Checkpoint) -> Sequence[Change]:
+    if not isinstance(checkpoint.payload, bytes):
+        return list(checkpoint.payload)
+    from graphflow.engine.decoding import decode_changes
+
+    try:
+        return decode_changes(from_json(checkpoint.payload)["changes"])
+    except (ValueError, TypeError, KeyError) as error:
+        raise RecordError(f"the checkpoint at record {checkpoint.seq} is damaged: {error}") from error
+
+
+def make_checkpoint(store: Store, ledger: Ledger, seq: int) -> Checkpoint:
+    changes = ledger.snapshot()
+    if store.keeps_objects:
+        return Checkpoint(seq, changes)
+    from graphflow.engine.encoding import encode_changes
+
+    return Checkpoint(seq, to_json({"changes": encode_changes(changes)}))
+
+
+def checkpoint_if_worthwhile(store: Store, ledger: Ledger, seq: int, unsaved_bytes: int) -> Checkpoint | None:
+    if not store.keeps_objects and ledger.logs and unsaved_bytes < _WORTHWHILE * _logged_bytes(ledger):
+        return None
+    checkpoint = make_checkpoint(store, ledger, seq)
+    return checkpoint if store.keeps_objects or unsaved_bytes > _WORTHWHILE * len(checkpoint.payload) else None
+
+
+def _logged_bytes(ledger: Ledger) -> int:
+    """An estimate from a sample, since writing out a long history after every run would cost as much as the run."""
+    logs = [log for (space, _), log in ledger.logs.items() if space != "run"]
+    strides = [len(log) // 8 + 1 for log in logs]
+    return sum(
+        len(to_json(log[::stride], exclude_none=True)) * stride for log, stride in zip(logs, strides, strict=True)
+    )

@@ -1,0 +1,317 @@
+"""Takes a run through its session's lease: starting it, going on with it, and cancelling it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from graphflow.engine.activation import Listener, RunScope, Settings
+from graphflow.engine.faults import FlowChanged
+from graphflow.engine.layout import Layout
+from graphflow.engine.ledger import Ledger
+from graphflow.engine.machine import Machine
+from graphflow.engine.records import Effects, Ended, Record, Started
+from graphflow.engine.state import State
+from graphflow.engine.store import Extras, Lease, RunInfo, SessionInfo
+from graphflow.engine.work import Execution
+from graphflow.events import ControlEvent
+from graphflow.graph.routing import OutputError
+from graphflow.resources.config import AgentConfig, Configs
+from graphflow.runtime.checkpoints import load_ledger
+from graphflow.runtime.errors import AnswerError, Conflict, InputError, NotFound, SessionPaused, WrongUser
+from graphflow.runtime.live import FINAL, Interrupted, LiveRun
+from graphflow.runtime.outcome import Cancelled, Outcome
+from graphflow.runtime.replay import RunState, replay
+from graphflow.runtime.result import RunResult
+
+_POLL_SECONDS = 0.25
+_POLLS_PER_SECOND = 400
+"""Each live run looks at its inbox for answers and cancels from other processes; with many runs, less often."""
+
+
+@dataclass(slots=True)
+class Order:
+    """A caller's request for a new run."""
+
+    event: ControlEvent
+    run_id: str
+    session: str
+    user: str | None
+    state: Mapping[str, Any] | None
+    configs: Mapping[str, AgentConfig]
+    if_paused: Literal["raise", "cancel"]
+    listener: Listener | None
+    is_named: bool
+    """The caller chose the run's id, so it may exist already."""
+    is_temporary: bool
+
+
+class Conductor:
+    def __init__(self, settings: Settings, layout: Layout, configs: Configs, store_is_shared: bool) -> None:
+        self.settings = settings
+        self.layout = layout
+        self.live: dict[str, LiveRun] = {}
+        self.is_closing = False
+        self._configs = configs
+        self._store = settings.store
+        self._app = settings.app
+        self._poll = self._poll_interval if store_is_shared else None
+
+    async def start(self, order: Order) -> RunResult:
+        try:
+            sent = self.layout.start.route(order.event)
+        except OutputError as error:
+            raise InputError(f"the input does not fit {self.layout.graph.name}: {error}") from None
+        lease = await self._store.acquire(self._app, order.session, order.user, temporary=order.is_temporary)
+        live = None
+        try:
+            ledger, first, unsaved_bytes = Ledger(), 1, 0
+            if not order.is_temporary:
+                check_user(lease.session, order.user)
+                if order.is_named and (known := await self._store.run(self._app, order.run_id)):
+                    state = await self._same_run(lease, known, order)
+                    live, opening = await self._reopen(lease, state, known, None, None, 0)
+                    return await self._drive(live, opening, order.listener) if opening else live.finish()
+                ledger, first, unsaved_bytes = await self._next_turn(lease, order)
+            scope = RunScope(self.settings, order.session, order.user, order.run_id, ledger)
+            scope.start, scope.configs = order.event, order.configs
+            live = LiveRun(RunState(scope, Machine(self.layout), first, unsaved_bytes=unsaved_bytes), lease)
+            live.is_temporary = order.is_temporary
+            started = Started(self.settings.clock(), sent, self._recorded(order.configs), _initial(order.state, ledger))
+            return await self._drive(live, started, order.listener, live.state.machine.apply(started))
+        finally:
+            await self._release(lease, live)
+
+    async def resume(
+        self, run_id: str, answer: Any = None, request: str | None = None, listener: Listener | None = None
+    ) -> RunResult:
+        if (live := self.live.get(run_id)) and not live.scheduler.is_over:
+            return await self._join(live, answer, request, listener)
+        session, info = await self.locate(run_id)
+        known_up_to = session.seq - info.first + 1
+        lease = await self._acquire(session)
+        live = None
+        try:
+            info = await self._info(run_id)
+            state = await replay(self.settings, self.layout, lease.session, info)
+            live, opening = await self._reopen(lease, state, info, answer, request, known_up_to)
+            return await self._drive(live, opening, listener) if opening else live.finish()
+        finally:
+            await self._release(lease, live)
+
+    async def take_over(self, seen: RunInfo, listener: Listener | None = None) -> RunResult | None:
+        """Resume a run that was found in the store; None if someone else holds it or has moved it on since."""
+        lease = await self._store.try_acquire(self._app, seen.session)
+        if lease is None:
+            return None
+        live = None
+        try:
+            if await self._info(seen.id) != seen:
+                return None
+            state = await replay(self.settings, self.layout, lease.session, seen)
+            live, opening = await self._reopen(lease, state, seen, None, None, 0)
+            return await self._drive(live, opening, listener) if opening else None
+        finally:
+            await self._release(lease, live)
+
+    async def cancel(self, run_id: str) -> None:
+        if live := self.live.get(run_id):
+            live.scheduler.stop(Cancelled())
+            await live.released.wait()
+        session, info = await self.locate(run_id)
+        if info.status in FINAL or session.run != run_id:
+            return
+        from graphflow.runtime.letters import cancel_letter
+
+        await self._store.post(self._app, session.id, cancel_letter(self._store, run_id, self.settings.clock()))
+        lease = await self._acquire(session)
+        try:
+            info = await self._info(run_id)
+            if info.status not in FINAL and lease.session.run == run_id:
+                await self._drop(lease, info, "the run was cancelled")
+        finally:
+            await lease.release()
+
+    async def close(self) -> None:
+        """Stop every live run, leaving each as a crash would."""
+        self.is_closing = True
+        runs = list(self.live.values())
+        for live in runs:
+            live.scheduler.stop(Interrupted("its runner was closed"))
+        for live in runs:
+            if self.live.get(live.state.scope.run_id) is live:
+                await live.released.wait()
+
+    async def locate(self, run_id: str) -> tuple[SessionInfo, RunInfo]:
+        info = await self._info(run_id)
+        session = await self._store.session(self._app, info.session)
+        if session is None:
+            raise NotFound(f"{self._app} has no run {run_id!r}")
+        return session, info
+
+    async def look(self, run_id: str) -> tuple[RunState, RunInfo]:
+        """A run as it stands, without taking its lease."""
+        session, info = await self.locate(run_id)
+        live = self.live.get(run_id)
+        return live.state if live else await replay(self.settings, self.layout, session, info), info
+
+    async def _info(self, run_id: str) -> RunInfo:
+        info = await self._store.run(self._app, run_id)
+        if info is None:
+            raise NotFound(f"{self._app} has no run {run_id!r}")
+        return info
+
+    async def _acquire(self, session: SessionInfo) -> Lease:
+        return await self._store.acquire(self._app, session.id, session.user)
+
+    async def _release(self, lease: Lease, live: LiveRun | None) -> None:
+        """Safe to call twice."""
+        try:
+            await lease.release()
+        finally:
+            if live:
+                if self.live.get(run_id := live.state.scope.run_id) is live:
+                    del self.live[run_id]
+                if "released" in live.__dict__:
+                    live.released.set()
+
+    async def _next_turn(self, lease: Lease, order: Order) -> tuple[Ledger, int, int]:
+        """Close what the session's last run left open, and load what the new one starts from."""
+        session = lease.session
+        first = session.seq + 1
+        latest = await self._store.run(self._app, session.run) if session.run else None
+        if latest and latest.status in ("paused", "running"):
+            if order.if_paused != "cancel":
+                await self._refuse_if_waiting(session, latest)
+            await self._drop(lease, latest, "the run was cancelled by a newer run of its session")
+            first += 1
+        if not session.seq:
+            return Ledger(), first, 0
+        ledger, unsaved_bytes = await load_ledger(self._store, self._app, session.id, session.seq)
+        ledger.forget_run()
+        return ledger, first, unsaved_bytes
+
+    async def _refuse_if_waiting(self, session: SessionInfo, latest: RunInfo) -> None:
+        try:
+            state = await replay(self.settings, self.layout, session, latest)
+            requests = RunResult(latest.status, state.scope, state.machine, state.records).requests
+        except FlowChanged:
+            requests = []
+        if requests or latest.status == "paused":
+            raise SessionPaused(session.id, latest.id, requests)
+
+    async def _drop(self, lease: Lease, info: RunInfo, message: str) -> None:
+        """End a run that nobody is running. It needs no replay, so it works whatever has become of the flow."""
+        from graphflow.engine.encoding import encode_ending
+        from graphflow.runtime.letters import cancel_key
+
+        record = Ended(self.settings.clock(), "cancelled", None, message)
+        payload = record if self._store.keeps_objects else encode_ending(record)
+        run = info._replace(status="cancelled", updated=record.at, due=None)
+        if (committed := lease.append(payload, Extras(run, consumed=[cancel_key(info.id)]))) is not None:
+            await committed
+
+    async def _same_run(self, lease: Lease, known: RunInfo, order: Order) -> RunState:
+        if known.session != order.session:
+            raise Conflict(f"the run {known.id} belongs to another session")
+        state = await replay(self.settings, self.layout, lease.session, known)
+        if state.scope.start != order.event:
+            raise Conflict(f"the run {known.id} was started with a different input; use a new run_id")
+        return state
+
+    async def _reopen(
+        self, lease: Lease, state: RunState, info: RunInfo, answer: Any, request: str | None, known_up_to: int
+    ) -> tuple[LiveRun, Record | None]:
+        """The run, and the record with which it goes on; None if there is nothing to do."""
+        live = LiveRun(state, lease)
+        ended = state.machine.ended
+        if info.status in FINAL:
+            if answer is not None:
+                raise AnswerError(
+                    f"the run {info.id} is {info.status}, so it takes no answer; it may have had one already"
+                )
+            live.conclude(Outcome(info.status, None, ended.message if ended else None))
+            return live, None
+        if lease.session.run != info.id:
+            raise Conflict(f"the run {info.id} is not the latest of its session, so it cannot be resumed")
+        state.scope.configs = self._restored(state.scope.configs)
+        opening = live.reopen()
+        if answer is not None:
+            live.answers.give(answer, request, known_up_to)
+        has_news = await live.answers.deliver_inbox() | live.answers.expire_due()
+        if info.status == "paused" and answer is None and not has_news:
+            live.conclude(Outcome("paused"))
+            return live, None
+        return live, opening
+
+    async def _drive(
+        self, live: LiveRun, opening: Record, listener: Listener | None, ready: Iterable[Execution] | None = None
+    ) -> RunResult:
+        scope = live.state.scope
+        if listener:
+            scope.listeners.append(listener)
+        if self.is_closing:
+            raise Conflict("the runner has been closed")
+        self.live[scope.run_id] = live
+        await live.drive(opening, live.state.machine.runnable() if ready is None else ready, self._poll)
+        if live.outcome and live.outcome.status == "paused":
+            # A sender who found the run still running has left it to us to look once more.
+            await self._release(live.lease, live)
+            if await live.answers.has_mail():
+                return await self.resume(scope.run_id, listener=listener)
+        return live.finish()
+
+    async def _join(self, live: LiveRun, answer: Any, request: str | None, listener: Listener | None) -> RunResult:
+        """Answer a run that is live in this runner, and wait for it beside its first caller."""
+        scope = live.state.scope
+        answered = None if answer is None else live.answers.give(answer, request)
+        if listener:
+            if not scope.listeners:
+                live.journal.published = len(live.journal.records)
+            scope.listeners.append(listener)
+        try:
+            await live.released.wait()
+        finally:
+            if listener:
+                scope.listeners.remove(listener)
+        if live.outcome is None or live.outcome.status == "running":
+            # Its first caller has gone, so this one carries on. An answer that was not committed is given again.
+            if not self.is_closing:
+                return await self.resume(
+                    scope.run_id, answer if answered and answered.active else None, request, listener
+                )
+            live.conclude(Outcome("running", None, "the run was interrupted: its runner was closed"))
+        return live.finish()
+
+    def _recorded(self, configs: Mapping[str, AgentConfig]) -> Mapping[str, Any]:
+        if not configs or self._store.keeps_objects:
+            return configs
+        from graphflow.resources.config_records import record_config
+
+        return {slot: record_config(config) for slot, config in configs.items()}
+
+    def _restored(self, recorded: Mapping[str, Any]) -> Mapping[str, AgentConfig]:
+        live = self._configs.slots
+        if self._store.keeps_objects:
+            return {**live, **recorded}
+        from graphflow.resources.config_records import restore_config
+
+        return {slot: restore_config(recorded[slot], each) if slot in recorded else each for slot, each in live.items()}
+
+    def _poll_interval(self) -> float:
+        return max(_POLL_SECONDS, len(self.live) / _POLLS_PER_SECOND)
+
+
+def check_user(session: SessionInfo, user: str | None) -> None:
+    if session.user != user:
+        hint = "; pass its user=" if user is None else ""
+        raise WrongUser(f"the session {session.id!r} belongs to another user{hint}")
+
+
+def _initial(values: Mapping[str, Any] | None, ledger: Ledger) -> Effects | None:
+    if not values:
+        return None
+    state = State(ledger, "session", "the caller")
+    state.update(values)
+    return Effects(state.changes())

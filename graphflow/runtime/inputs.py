@@ -1,0 +1,70 @@
+"""Turns what a caller gives (an event, text, or a dict of fields) into one of the events that is expected."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import ValidationError
+
+from graphflow.events import ControlEvent, UserMessageEvent
+from graphflow.graph.model import EventType, Graph
+from graphflow.graph.text import type_names
+from graphflow.runtime.errors import InputError
+
+MAX_ID_LENGTH = 256
+
+
+def start_event(graph: Graph, value: Any) -> ControlEvent:
+    """A front end may take other inputs too, through a function in its graph's `meta["convert_input"]`."""
+    if convert := graph.meta.get("convert_input"):
+        value = convert(value)
+    if isinstance(value, ControlEvent) and isinstance(value, graph.start_events):
+        return value
+    try:
+        return to_event({} if value is None else value, graph.start_events)
+    except ValueError as error:
+        starters = dict.fromkeys(graph.nodes[edge.target] for edge in graph.edges if edge.source == graph.start.name)
+        place = ", ".join(f"{node.name} at {node.source}" for node in list(starters)[:3])
+        raise InputError(f"the input does not fit {graph.name} ({place}): {error}") from None
+
+
+def to_event(value: Any, types: Sequence[EventType]) -> ControlEvent:
+    """Raises `ValueError`. Where several classes could fit, `{"ClassName": {...}}` says which."""
+    if isinstance(value, ControlEvent):
+        if isinstance(value, tuple(types)):
+            return value
+        raise ValueError(f"expected {type_names(types)}, got {type(value).__name__}")
+    if isinstance(value, str):
+        if issubclass(UserMessageEvent, tuple(types)):
+            return UserMessageEvent(text=value)
+        if messages := [each for each in types if issubclass(each, UserMessageEvent)]:
+            return to_event({"text": value}, messages)
+    if not isinstance(value, Mapping):
+        given = "text" if isinstance(value, str) else type(value).__name__
+        raise ValueError(f"expected {' or '.join(map(described, types))}, got {given}")
+    for each in types:
+        if list(value) == [each.__name__] and each.__name__ not in each.model_fields:
+            return to_event(value[each.__name__], [each])
+    fitting, problems = [], []
+    for each in types:
+        try:
+            fitting.append(each.model_validate(value))
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, fault['loc'])) or 'it'}: {fault['msg']}" for fault in error.errors()[:5])
+            problems.append(f"for {described(each)}, {'; '.join(faults)}")
+    if len(fitting) > 1:
+        names = [type(each).__name__ for each in fitting]
+        raise ValueError(f'it could be any of {", ".join(names)}; say which, as in {{"{names[0]}": {{...}}}}')
+    if not fitting:
+        raise ValueError(" / ".join(problems))
+    return fitting[0]
+
+
+def described(event: EventType) -> str:
+    return f"{event.__name__}({', '.join(event.model_fields)})"
+
+
+def check_id(what: str, value: object) -> None:
+    if value is not None and not (isinstance(value, str) and 0 < len(value) <= MAX_ID_LENGTH):
+        raise InputError(f"{what} must be a text of 1 to {MAX_ID_LENGTH} characters")

@@ -1,0 +1,149 @@
+"""A run that this process holds the lease for: it writes the run's first and last records, and drives the rest."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+from graphflow.engine.journal import Journal
+from graphflow.engine.records import Effects, Ended, Record, Resumed
+from graphflow.engine.scheduler import Scheduler
+from graphflow.engine.store import Checkpoint, Extras, Lease, RunInfo, RunStatus, StoreError
+from graphflow.engine.work import Execution
+from graphflow.runtime.answers import Answers
+from graphflow.runtime.checkpoints import checkpoint_if_worthwhile
+from graphflow.runtime.errors import RunError
+from graphflow.runtime.outcome import Outcome, outcome_of
+from graphflow.runtime.replay import RunState
+from graphflow.runtime.result import RunResult
+
+FINAL: tuple[RunStatus, ...] = ("completed", "escalated", "cancelled")
+"""A run with one of these statuses never goes on."""
+
+
+class Interrupted(Exception):
+    """The run's caller went away. Nothing is recorded, so the run can be resumed as after a crash."""
+
+
+class LiveRun:
+    result: RunResult | None = None
+    outcome: Outcome | None = None
+    is_temporary = False
+    _poll: asyncio.TimerHandle | None = None
+    _timed = 0.0
+
+    def __init__(self, state: RunState, lease: Lease) -> None:
+        self.state = state
+        self.lease = lease
+        encoder = None
+        if not state.scope.settings.store.keeps_objects:
+            from graphflow.engine.encoding import Encoder
+
+            encoder = Encoder(state.machine.layout, state.used)
+        self.journal = Journal(state.scope, lease, state.first, state.records, encoder)
+        self.scheduler = Scheduler(state.scope, state.machine, self.journal)
+        self.scheduler.on_request = self._on_request
+
+    @cached_property
+    def answers(self) -> Answers:
+        return Answers(self.scheduler)
+
+    @cached_property
+    def released(self) -> asyncio.Event:
+        """Set when the run has let go of its session. Only those who join a live run wait for it."""
+        return asyncio.Event()
+
+    def reopen(self) -> Resumed:
+        """Make the machine ready to go on. The record is not written until it is passed to `drive`."""
+        machine = self.state.machine
+        if machine.ended and machine.ended.status == "paused":
+            self._timed = machine.ended.timed
+        record = Resumed(self.state.scope.settings.clock())
+        machine.apply(record)
+        return record
+
+    async def drive(self, opening: Record, ready: Iterable[Execution], poll: Callable[[], float] | None) -> None:
+        """Write the `opening` record, which the machine has had, and run until there is an `outcome`.
+
+        `poll` gives the seconds until the next look at the inbox, if others can write to it.
+        """
+        scope, machine, scheduler = self.state.scope, self.state.machine, self.scheduler
+        await self._write(opening, "running")
+        try:
+            if poll:
+                self._poll_later(poll)
+            await scheduler.drive(ready, self._timed)
+        finally:
+            scheduler.on_request = None
+            if self._poll:
+                self._poll.cancel()
+            if "answers" in self.__dict__:
+                self.answers.close()
+            if scope.exit_stack:
+                await scope.exit_stack.aclose()
+        abort = scheduler.abort
+        if isinstance(abort, Interrupted):
+            return self.conclude(Outcome("running", None, f"the run was interrupted: {abort}"))
+        if abort is not None and not isinstance(abort, Exception):
+            raise abort
+        outcome = outcome_of(machine, abort)
+        try:
+            await self._end(outcome)
+        except StoreError as error:
+            outcome = outcome_of(machine, error) if outcome.status != "failed" else outcome
+        return self.conclude(outcome)
+
+    def finish(self) -> RunResult:
+        """The result, or the error of a run that is not done."""
+        assert self.outcome is not None and self.result is not None
+        return returned(self.outcome, self.result)
+
+    def conclude(self, outcome: Outcome) -> None:
+        state = self.state
+        self.outcome = outcome
+        self.result = RunResult(outcome.status, state.scope, state.machine, state.records, self.lease)
+
+    async def _end(self, outcome: Outcome) -> None:
+        state, scope = self.state, self.state.scope
+        record = Ended(scope.settings.clock(), outcome.status, outcome.node, outcome.message, self.scheduler.timed)
+        checkpoint = due = None
+        if outcome.status == "paused":
+            due = self.answers.earliest_deadline()
+        elif outcome.status in FINAL and not self.is_temporary:
+            unsaved = state.unsaved_bytes + self.journal.bytes_written
+            seq = state.first + len(state.records)
+            checkpoint = checkpoint_if_worthwhile(scope.settings.store, scope.ledger, seq, unsaved)
+        if outcome.status == "cancelled":
+            from graphflow.runtime.letters import cancel_key
+
+            record.effects = Effects(letter=cancel_key(scope.run_id))
+        state.machine.apply(record)
+        await self._write(record, outcome.status, due, checkpoint)
+
+    async def _write(
+        self, record: Record, status: RunStatus, due: float | None = None, checkpoint: Checkpoint | None = None
+    ) -> None:
+        scope, journal = self.state.scope, self.journal
+        info = RunInfo(scope.settings.app, scope.session_id, scope.run_id, journal.first, status, record.at, due)
+        if (committed := journal.append(record, journal.encode(record), Extras(info, checkpoint))) is not None:
+            await committed
+        if scope.listeners:
+            journal.publish(len(journal.records))
+
+    def _on_request(self) -> None:
+        self.answers.check_soon()
+
+    def _poll_later(self, interval: Callable[[], float]) -> None:
+        async def look() -> None:
+            await self.answers.deliver_inbox()
+            self._poll_later(interval)
+
+        self._poll = asyncio.get_running_loop().call_later(interval(), self.scheduler.run_job, look)
+
+
+def returned(outcome: Outcome, result: RunResult) -> RunResult:
+    """A run that is not done never returns as if it were."""
+    if outcome.status in ("completed", "paused", "escalated"):
+        return result
+    raise RunError(outcome.message or outcome.status, outcome.node, result) from outcome.cause

@@ -1,0 +1,67 @@
+"""Brings a stored run back: its records go through a fresh machine, and no user code is called."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from graphflow.engine.activation import RunScope, Settings
+from graphflow.engine.faults import FlowChanged, RecordError
+from graphflow.engine.layout import Layout
+from graphflow.engine.machine import Machine
+from graphflow.engine.records import Record, Started
+from graphflow.engine.store import RunInfo, SessionInfo
+from graphflow.runtime.checkpoints import load_ledger
+
+_RECORDS_BETWEEN_YIELDS = 2000
+
+
+@dataclass(slots=True)
+class RunState:
+    """A run as far as it has got. `first` is the number of its first record in the session."""
+
+    scope: RunScope
+    machine: Machine
+    first: int
+    records: list[Record] = field(default_factory=list)
+    used: Iterable[str] = ()
+    """The fingerprints that its records carry."""
+    unsaved_bytes: int = 0
+    """The size of the session's records since its checkpoint."""
+
+
+def last_seq(runs: Iterable[RunInfo], run: RunInfo, seq: int) -> int:
+    """The number of a run's last record, in a session with these runs and `seq` records."""
+    return min((each.first - 1 for each in runs if each.first > run.first), default=seq)
+
+
+async def replay(settings: Settings, layout: Layout, session: SessionInfo, run: RunInfo) -> RunState:
+    """Raises `FlowChanged` if the flow is no longer as the run used it."""
+    store, app = settings.store, settings.app
+    ledger, unsaved_bytes = await load_ledger(store, app, session.id, run.first - 1)
+    runs = [] if session.run == run.id else await store.runs(app, session=session.id)
+    payloads = await store.read(app, session.id, run.first - 1, last_seq(runs, run, session.seq))
+    state = RunState(RunScope(settings, session.id, session.user, run.id, ledger), Machine(layout), run.first)
+    machine = state.machine
+    from graphflow.engine.decoding import Replayer
+
+    replayer = Replayer(machine)
+    try:
+        for seq, payload in enumerate(payloads, run.first):
+            record = replayer.adopt(payload) if store.keeps_objects else replayer.read(payload, seq)
+            machine.apply(record)
+            ledger.follow(record)
+            state.records.append(record)
+            if not seq % _RECORDS_BETWEEN_YIELDS:
+                await asyncio.sleep(0)
+    except FlowChanged as error:
+        raise FlowChanged(f"the run {run.id} cannot go on, because {layout.graph.name} has changed: {error}") from None
+    if not state.records or not isinstance(started := state.records[0], Started):
+        raise RecordError(f"the run {run.id} has no start record")
+    machine.interrupted.clear()
+    state.scope.start = machine.top.start
+    state.scope.configs = started.configs
+    state.used = replayer.used
+    state.unsaved_bytes = 0 if store.keeps_objects else unsaved_bytes + sum(map(len, payloads))
+    return state

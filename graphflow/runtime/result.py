@@ -1,0 +1,79 @@
+"""`RunResult`: what a run came to. Its longer parts are worked out from the records when they are first read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from graphflow.engine.activation import RunScope
+from graphflow.engine.machine import Machine
+from graphflow.engine.records import Finished, Record, new_events
+from graphflow.engine.store import RunStatus
+from graphflow.events import ControlEvent, EscalationEvent, ExceptionEvent, StopEvent, Usage
+from graphflow.graph.model import Graph
+from graphflow.runtime.requests import Request, describe
+
+
+class RunResult:
+    """`status` is `completed`, `paused` or `escalated`; on a `RunError`'s result, `failed` or `cancelled`."""
+
+    def __init__(
+        self, status: RunStatus, run: RunScope, machine: Machine, records: Sequence[Record], keep: object = None
+    ) -> None:
+        self.status = status
+        self.run_id = run.run_id
+        self.session_id = run.session_id
+        self.records = records
+        """The run's journal, from its start, whichever process wrote it."""
+        self.output: Any = machine.top.ending if status in ("completed", "escalated") else None
+        """The stop or escalation event."""
+        self._run = run
+        self._machine = machine
+        self._keep = keep  # a store in memory keeps an unnamed session for as long as its lease is referenced
+
+    @property
+    def graph(self) -> Graph:
+        return self._machine.layout.graph
+
+    @property
+    def text(self) -> str:
+        """The stop's `final_message` or the escalation's `reason`; empty if there is none."""
+        if isinstance(self.output, EscalationEvent):
+            return self.output.reason
+        return (self.output.final_message or "") if isinstance(self.output, StopEvent) else ""
+
+    @cached_property
+    def state(self) -> dict[str, Any]:
+        """The session's state as the run left it."""
+        return self._run.ledger.values()
+
+    @cached_property
+    def events(self) -> list[ControlEvent]:
+        """The start event, then every control event in the order of commit."""
+        return [event for record in self.records for event in new_events(record)]
+
+    @cached_property
+    def path(self) -> list[str]:
+        """Node names in order of completion. A node inside a sub-graph is `outer/inner`."""
+        return [record.key[1] for record in self.records if isinstance(record, Finished)]
+
+    @cached_property
+    def requests(self) -> list[Request]:
+        """What the run is waiting for."""
+        waiting = self._machine.waiting.values() if self.status in ("paused", "running") else ()
+        return [describe(self._run, execution) for execution in waiting]
+
+    @cached_property
+    def errors(self) -> list[ExceptionEvent]:
+        """The failures that were tolerated, then the one that failed the run, if any did."""
+        errors, failure = list(self._machine.tolerated), self._machine.failure
+        return [*errors, failure.at_origin()] if failure else errors
+
+    @cached_property
+    def usage(self) -> Usage:
+        """Of every model call, failed attempts included."""
+        return sum((each.effects.usage for each in self.records if each.effects and each.effects.usage), Usage())
+
+    def __repr__(self) -> str:
+        return f"RunResult(status={self.status!r}, output={self.output!r}, run_id={self.run_id!r})"

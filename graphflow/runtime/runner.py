@@ -1,0 +1,315 @@
+"""`Runner`: a flow, a store and settings, with which runs are started, resumed, answered and looked at."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
+
+from graphflow.engine.activation import Interceptor, Limits, Listener, Settings
+from graphflow.engine.faults import FlowChanged
+from graphflow.engine.layout import layout_of
+from graphflow.engine.store import RunInfo, RunStatus, Store
+from graphflow.errors import GraphflowError
+from graphflow.graph.compiler import compile
+from graphflow.graph.model import Flow, Graph
+from graphflow.graph.text import suggestion
+from graphflow.resources.binding import Supplies, bind
+from graphflow.resources.config import AgentConfig, Configs
+from graphflow.runtime.conductor import Conductor, Order, check_user
+from graphflow.runtime.errors import AnswerError, InputError, RunError
+from graphflow.runtime.inputs import check_id, start_event, to_event
+from graphflow.runtime.live import FINAL
+from graphflow.runtime.progress import NodeProgress, progress_of
+from graphflow.runtime.requests import Request
+from graphflow.runtime.result import RunResult
+from graphflow.runtime.stream import RunStream
+from graphflow.stores import open_store
+
+if TYPE_CHECKING:
+    from graphflow.runtime.sessions import Session
+
+_log = logging.getLogger("graphflow")
+_DEFAULT_LIMITS = Limits()
+_WOKEN_AT_ONCE = 32
+
+
+class RunnerOptions(TypedDict, total=False):
+    """See docs/running.md."""
+
+    store: str | Store | None
+    app: str
+    config: AgentConfig | Sequence[AgentConfig] | None
+    model: Any
+    resources: Mapping[Any, Any] | None
+    translations: Any
+    embedder: Any
+    max_steps: int | None
+    max_model_calls: int | None
+    max_live: int | None
+    max_concurrent_model_calls: int | None
+    timeout: float | None
+    clock: Callable[[], float]
+    intercept: Interceptor | None
+
+
+class RunOptions(TypedDict, total=False):
+    """See docs/running.md."""
+
+    session: str | None
+    user: str | None
+    state: Mapping[str, Any] | None
+    run_id: str | None
+    config: AgentConfig | Sequence[AgentConfig] | None
+    if_paused: Literal["raise", "cancel"]
+
+
+def _check_options(what: str, given: Iterable[str], known: frozenset[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise TypeError(f"{what} has no option {name!r}. {suggestion(name, sorted(known))}")
+
+
+def new_id() -> str:
+    return os.urandom(12).hex()
+
+
+class Runner:
+    """Use it as `async with Runner(flow) as runner:`, or call `close`. It serves any number of runs at once."""
+
+    def __init__(self, flow: Flow, **options: Unpack[RunnerOptions]) -> None:
+        _check_options("Runner", options, RunnerOptions.__optional_keys__)
+        self.graph = compile(flow)
+        self.app = options.get("app") or self.graph.name
+        given = options.get("store")
+        self.store = open_store(given)
+        self._options = options
+        self._owns_store = self.store is not given
+        self._stack: AsyncExitStack | None = None
+        self._opening: asyncio.Lock | None = asyncio.Lock() if self.graph.setups else None
+        self._assemble(self.graph)
+
+    def _assemble(self, graph: Graph) -> None:
+        options = self._options
+        self.graph = graph
+        self.configs = Configs(graph, options.get("config"))
+        extras = options.get("model"), options.get("translations"), options.get("embedder")
+        self.supplies = Supplies(self.app, self.store, self.configs, options.get("resources") or {}, *extras)
+        chosen: dict[str, Any] = {name: value for name, value in options.items() if name in Limits.__slots__}
+        limits = Limits(**chosen) if chosen else _DEFAULT_LIMITS
+        clock, intercept = options.get("clock", time.time), options.get("intercept")
+        settings = Settings(self.app, self.store, limits, bind(graph, self.supplies), clock, intercept)
+        is_private = self._owns_store and self.store.keeps_objects
+        self.conductor = Conductor(settings, layout_of(graph), self.configs, not is_private)
+
+    async def open(self) -> None:
+        """Open what the flow needs from outside, such as MCP servers. Runs do this by themselves."""
+        if (opening := self._opening) is None:
+            return
+        async with opening:
+            if self._opening is not None:
+                async with AsyncExitStack() as stack:
+                    for setup in self.graph.setups:
+                        await setup.open(stack)
+                    self._assemble(self.graph.to_graph())
+                    self._stack, self._opening = stack.pop_all(), None
+
+    async def close(self) -> None:
+        """Interrupt the live runs, which can be resumed later, and close what the runner opened."""
+        try:
+            await self.conductor.close()
+            if self._stack:
+                await self._stack.aclose()
+        finally:
+            if self._owns_store:
+                await self.store.close()
+
+    async def __aenter__(self) -> Self:
+        await self.open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def run(
+        self, input: Any = None, *, listener: Listener | None = None, **options: Unpack[RunOptions]
+    ) -> RunResult:
+        """Run the flow on an event, a text, or a dict of the start event's fields. Raises `RunError`.
+
+        With a `run_id` it is idempotent: it returns the finished run, or resumes the unfinished one.
+        """
+        return await self._start(input, options.get("run_id") or new_id(), options, listener)
+
+    def stream(self, input: Any = None, **options: Unpack[RunOptions]) -> RunStream:
+        """`run`, as live events."""
+        run_id = options.get("run_id") or new_id()
+        return self._stream(run_id, lambda listener: self._start(input, run_id, options, listener))
+
+    async def resume(
+        self, run_id: str, answer: Any = None, *, request: str | None = None, listener: Listener | None = None
+    ) -> RunResult:
+        """Go on after a crash or a failure, or with an `answer` (an event, a text or a dict) to an open request."""
+        await self.open()
+        if answer is None and request is not None:
+            raise AnswerError("request= names a request, but no answer was given")
+        return await self.conductor.resume(run_id, answer, request, listener)
+
+    def stream_resume(self, run_id: str, answer: Any = None, *, request: str | None = None) -> RunStream:
+        """`resume`, as live events."""
+        return self._stream(run_id, lambda listener: self.resume(run_id, answer, request=request, listener=listener))
+
+    async def send(self, event: Any, *, session: str, key: str | None = None) -> RunResult | None:
+        """Leave an answer for a session. It is kept until a request asks for its kind, and counts once per `key`.
+
+        If the session's run is paused, it goes on here and its result is returned.
+        """
+        from graphflow.runtime.letters import answer_letter
+
+        await self.open()
+        check_id("session", session)
+        check_id("key", key)
+        nodes = (
+            node for graph in self.graph.graphs() for node in graph.nodes.values() if not node.body and not node.graph
+        )
+        answers = list(dict.fromkeys(outlet.types[0] for node in nodes for outlet in node.outlets))
+        try:
+            event = to_event(event, answers)
+        except ValueError as error:
+            reason = error if answers else "it has no InputRequest"
+            raise AnswerError(f"nothing in {self.graph.name} waits for that: {reason}") from None
+        now = self.conductor.settings.clock()
+        await self.store.post(self.app, session, answer_letter(self.store, key or new_id(), event, now))
+        info = await self.store.session(self.app, session)
+        latest = await self.store.run(self.app, info.run) if info and info.run else None
+        if latest and (live := self.conductor.live.get(latest.id)) and not live.scheduler.is_over:
+            live.answers.check_soon()
+        elif latest and latest.status == "paused":
+            return await self.conductor.resume(latest.id)
+        return None
+
+    async def wake_due(self) -> list[RunResult]:
+        """Deliver `Expired` to every request whose deadline has passed. A run that then fails has that `status`."""
+        await self.open()
+        due = await self.store.runs(self.app, status=["paused"], due_by=self.conductor.settings.clock())
+        return await self._take_over(due)
+
+    async def recover(self) -> list[RunResult]:
+        """Resume every run that was interrupted and that no live process holds."""
+        await self.open()
+        return await self._take_over(await self.store.runs(self.app, status=["running"]))
+
+    async def cancel(self, run_id: str) -> None:
+        """End a run for good, wherever it is running. When this returns, none of its tasks is alive."""
+        await self.conductor.cancel(run_id)
+
+    async def result(self, run_id: str) -> RunResult:
+        """A run as it stands, whatever its status."""
+        await self.open()
+        state, info = await self.conductor.look(run_id)
+        return RunResult(info.status, state.scope, state.machine, list(state.records))
+
+    async def pending(self, *, user: str | None = None, session: str | None = None) -> list[Request]:
+        """Every open request, or those of one user or session."""
+        requests = []
+        for run in await self._unfinished(("paused", "running"), session):
+            try:
+                requests += (await self.result(run.id)).requests
+            except FlowChanged as error:
+                _log.warning("%s", error)
+        return [request for request in requests if user in (None, request.user)]
+
+    async def stranded(self) -> dict[str, str]:
+        """The unfinished runs that this version of the flow could not resume, each with the reason."""
+        reasons = {}
+        for run in await self._unfinished(("paused", "running", "failed")):
+            try:
+                await self.result(run.id)
+            except FlowChanged as error:
+                reasons[run.id] = str(error)
+        return reasons
+
+    async def progress(self, run_id: str) -> dict[str, NodeProgress]:
+        """For each node, how many executions are done, failed, running, queued and waiting."""
+        await self.open()
+        state, info = await self.conductor.look(run_id)
+        live = self.conductor.live.get(run_id)
+        return progress_of(state, live.scheduler.running if live else (), info.status in FINAL)
+
+    async def session(self, session: str, *, user: str | None = None) -> Session:
+        """A session's events, state, runs and artifacts. With a `user`, it must be theirs."""
+        from graphflow.runtime.sessions import find_session, read_session
+
+        if user is not None:
+            check_user(await find_session(self.store, self.app, session), user)
+        return await read_session(self.store, self.app, session, self.graph)
+
+    async def fork(self, session: str, *, after: str | None = None, into: str) -> Session:
+        """Make a new session with the history and state up to the end of the run `after`."""
+        from graphflow.runtime.sessions import fork_session
+
+        await fork_session(self.store, self.app, session, after, into)
+        return await self.session(into)
+
+    async def _start(self, input: Any, run_id: str, options: RunOptions, listener: Listener | None) -> RunResult:
+        if self._opening:
+            await self.open()
+        session, user, is_named = options.get("session"), options.get("user"), options.get("run_id") is not None
+        if_paused = options.get("if_paused", "raise")
+        if options:
+            _check_options("run", options, RunOptions.__optional_keys__)
+            for name in ("session", "user", "run_id"):
+                check_id(name, options.get(name))
+            if if_paused not in ("raise", "cancel"):
+                raise InputError(f'if_paused must be "raise" or "cancel", not {if_paused!r}')
+        if is_named and session is None and (known := await self.store.run(self.app, run_id)):
+            session = known.session
+        order = Order(
+            start_event(self.graph, input),
+            run_id,
+            # Named after the run, so that two callers with one run_id meet at one lease.
+            session or f"run-{run_id}",
+            user,
+            options.get("state"),
+            self.configs.for_run(options.get("config")),
+            if_paused,
+            listener,
+            is_named,
+            session is None and not is_named,
+        )
+        return await self.conductor.start(order)
+
+    def _stream(self, run_id: str, begin: Callable[[Listener], Any]) -> RunStream:
+        def is_waiting() -> bool:
+            live = self.conductor.live.get(run_id)
+            return live is not None and (live.scheduler.is_over or bool(live.state.machine.waiting))
+
+        return RunStream(run_id, begin, is_waiting)
+
+    async def _unfinished(self, statuses: Sequence[RunStatus], session: str | None = None) -> list[RunInfo]:
+        """Those that are the latest of their session, as only they can go on."""
+        runs = await self.store.runs(self.app, session=session, status=statuses)
+        return [
+            run
+            for run in runs
+            if run.status != "failed"
+            or ((info := await self.store.session(self.app, run.session)) and info.run == run.id)
+        ]
+
+    async def _take_over(self, runs: Sequence[RunInfo]) -> list[RunResult]:
+        turn = asyncio.Semaphore(_WOKEN_AT_ONCE)
+
+        async def take(run: RunInfo) -> RunResult | None:
+            async with turn:
+                try:
+                    return await self.conductor.take_over(run)
+                except RunError as error:
+                    return error.result
+                except GraphflowError as error:
+                    _log.warning("The run %s could not be resumed: %s", run.id, error)
+                    return None
+
+        return [result for result in await asyncio.gather(*map(take, runs)) if result is not None]

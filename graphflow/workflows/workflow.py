@@ -1,0 +1,100 @@
+"""`Workflow`: compiles a class's steps with `GraphBuilder`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator
+from pathlib import Path
+from types import MethodType
+from typing import Any, ClassVar
+
+from graphflow.graph import hints
+from graphflow.graph.builder import GraphBuilder
+from graphflow.graph.model import Graph
+from graphflow.graph.nodes import FrontEndOptions
+from graphflow.graph.problems import Problem, Source
+from graphflow.graph.signature import Method
+from graphflow.resources.config import AgentConfig
+from graphflow.workflows.step import Call, options_of
+
+
+class Workflow:
+    """Subclass it, mark methods with `@step`, and pass the class to `graphflow.run` or `Runner`.
+
+    Every execution gets a new instance, so nothing kept on `self` survives: pass data in events.
+    """
+
+    config: ClassVar[Any] = None
+    """The default `AgentConfig`; `Runner(config=...)` overrides it."""
+
+    _source: ClassVar[Source] = Source("", 0)
+    _builder: ClassVar[GraphBuilder | None] = None
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls._source = hints.caller()
+        cls._builder = None
+
+    @classmethod
+    def to_graph(cls) -> Graph:
+        if cls._builder is None:
+            cls._builder = _builder_for(cls)
+        return cls._builder.build()
+
+
+def _builder_for(cls: type[Workflow]) -> GraphBuilder:
+    config = cls.config if isinstance(cls.config, AgentConfig) else None
+    folders = [
+        Path(base._source.file).parent for base in cls.__mro__ if issubclass(base, Workflow) and base is not Workflow
+    ]
+    meta = {"workflow": cls, "folders": tuple(dict.fromkeys(folders))}
+    builder = GraphBuilder(cls.__name__, config=config, source=cls._source, meta=meta)
+    for message, fix in _class_faults(cls):
+        builder.add_problem(Problem(cls.__name__, cls._source, f"{cls.__name__} {message}", fix))
+    for name, member, marked in _steps(cls):
+        options = marked.copy()
+        if isinstance(member, Call):
+            for role in ("input", "output"):
+                if role in options:
+                    options[role] = _adapter(cls, options.get(role))
+            builder.add_node(member.flow, name, **options)
+        elif isinstance(member, staticmethod | classmethod):
+            builder.add_node(getattr(cls, name), name, **options)
+        else:
+            builder.add_node(Method(member, cls), name, **options)
+    return builder
+
+
+def _steps(cls: type) -> Iterator[tuple[str, Any, FrontEndOptions]]:
+    """In the order of declaration, a base's first. An override without `@step` keeps the options that it inherits."""
+    marked: dict[str, FrontEndOptions] = {}
+    for base in reversed(cls.__mro__):
+        for name, member in vars(base).items():
+            if (options := options_of(member)) is not None:
+                marked[name] = options
+            elif name in marked and not callable(member):
+                del marked[name]
+            elif name in marked:
+                marked[name] = {**marked[name], "scopes": [*hints.local_scopes(member), *marked[name]["scopes"]]}
+    for name, options in marked.items():
+        yield name, inspect.getattr_static(cls, name), options
+
+
+def _adapter(cls: type, function: Any) -> Any:
+    """An adapter may be written in the class body, as a method or a static method."""
+    if isinstance(function, staticmethod):
+        return function.__func__
+    if isinstance(function, classmethod):
+        return MethodType(function.__func__, cls)
+    if inspect.isfunction(function) and function.__code__.co_varnames[:1] == ("self",):
+        return Method(function, cls)
+    return function
+
+
+def _class_faults(cls: type[Workflow]) -> Iterator[tuple[str, str]]:
+    if cls.config is not None and not isinstance(cls.config, AgentConfig):
+        yield f"has config = {cls.config!r}, which is not an AgentConfig instance.", "Write config = MyConfig()."
+    try:
+        inspect.signature(cls).bind()
+    except TypeError:
+        yield "has an __init__ that needs arguments, but each step gets a new instance.", "Inject them into the steps."
