@@ -1,0 +1,284 @@
+"""Matches events to the inputs of nodes during one run of a graph, by following its `JoinPlan`. Pure and synchronous.
+
+Each execution carries its scopes: one for each key that it has passed and that still matters. A scope has a cell for
+each input that is matched there, with the events that have arrived and a count of the live work that can still send
+one. An input is complete at zero. Passing a key again opens a new scope, so nothing is stale and old rounds are freed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from graphflow.graph.model import Node, Sent
+
+if TYPE_CHECKING:
+    from graphflow.graph.joins import JoinPlan
+    from graphflow.graph.joins.tables import Lap, Need, Task, Visit
+
+Cause = Any
+"""Whatever the caller wants to know about where an event came from."""
+
+_Order = tuple[Any, ...]
+"""Sorts an event in a list: the branches and positions on its way, and `tag, round, lineage` for each loop."""
+
+_Scopes = dict[int, list["_Cell"]]
+
+Ticket = tuple["Task", _Scopes, _Order]
+"""Stands for one execution, from `ready` until it is handed back to `finish` or `cancel`."""
+
+Ready = Callable[[Node, dict[str, Any], Ticket, Sequence[Cause], str | None], None]
+
+
+class _Cell:
+    __slots__ = ("arrived", "cancelled", "live", "reached", "waiting")
+
+    def __init__(self) -> None:
+        self.arrived: list[tuple[_Order, Any, Cause]] = []
+        self.waiting: list[tuple[_Join, Need]] = []
+        self.live = 0
+        self.reached = self.cancelled = False
+
+
+class _Join:
+    """An execution that has its trigger and may have to wait for its other inputs."""
+
+    __slots__ = ("args", "cause", "incomplete", "skipped", "ticket")
+
+    def __init__(self, ticket: Ticket, args: dict[str, Any], cause: Cause) -> None:
+        self.ticket, self.args, self.cause = ticket, args, cause
+        self.incomplete = 0
+        self.skipped = False
+
+
+class _Round(NamedTuple):
+    """The hidden event that starts a round of a feedback loop, with the feedback that came."""
+
+    feedback: dict[str, Any]
+    causes: Sequence[Cause]
+
+
+_FIRST_ROUND = _Round({}, ())
+
+
+class _Lineage:
+    """Orders the passes of one round when a loop branches out, as a crawl does: by the ways that led to them."""
+
+    __slots__ = ("depth", "far", "previous", "way")
+
+    def __init__(self, previous: _Lineage | None, way: _Order) -> None:
+        self.previous, self.way = previous, way
+        self.depth: int = previous.depth + 1 if previous else 0
+        self.far: _Lineage | None = previous
+        # A long jump back, so that two lines that parted thousands of rounds ago are compared in log time.
+        if previous and (far := previous.far) and far.far and previous.depth - far.depth == far.depth - far.far.depth:
+            self.far = far.far
+
+    def __lt__(self, other: _Lineage) -> bool:
+        one: Any = self
+        two: Any = other
+        while one.previous is not two.previous:
+            one, two = (one.previous, two.previous) if one.far is two.far else (one.far, two.far)
+        return bool(one.way < two.way)
+
+
+def _go_round(order: _Order, lap: Lap) -> _Order:
+    """The round's number stands where the loop was entered and replaces what came after, so an order does not grow."""
+    tag, branch, branches_out = lap
+    if tag not in order:
+        return (*order, branch, tag, 0, None)
+    at = order.index(tag) + 1
+    return (*order[:at], order[at] + 1, _Lineage(order[at + 1], order[at + 2 :]) if branches_out else None)
+
+
+class Matcher:
+    """Calls `ready(node, args, ticket, causes, fault)` for each execution, as soon as its inputs are complete.
+
+    `causes` begins with that of the trigger. `fault` says why the run must fail instead. `ready` must not call back.
+    """
+
+    __slots__ = ("_cells", "_complete", "_counts", "_owed", "_plan", "_ready", "_skipped", "_spawned")
+
+    def __init__(self, plan: JoinPlan, ready: Ready) -> None:
+        self._plan, self._ready, self._cells = plan, ready, plan.cells
+        self._spawned: list[_Join] = []
+        self._complete: list[_Cell] = []
+        self._owed = 0
+        self._skipped: dict[tuple[Task, str], None] = {}
+        self._counts = [0] * plan.counters
+        """How many cells of each watch got an event, and (from the end) how often each task was triggered."""
+
+    def start(self, sent: Sequence[Sent], cause: Cause, causes: Sequence[Cause] | None = None) -> None:
+        """Send the root's outputs."""
+        self.finish((self._plan.root, {}, ()), sent, cause, causes)
+
+    def finish(self, ticket: Ticket, sent: Sequence[Sent], cause: Cause, causes: Sequence[Cause] | None = None) -> None:
+        """Send an execution's outputs. `causes`, if given, has one for each entry of `sent`."""
+        self._send(ticket, sent, cause, causes)
+        if self._spawned or self._complete:
+            self._settle()
+
+    def cancel(self, tickets: Iterable[Ticket]) -> None:
+        """These executions will never finish. Joins that waited on them are skipped, and so are those behind them."""
+        for ticket in tickets:
+            self._drop(ticket, cancelled=True)
+        self._settle()
+
+    def skipped(self) -> list[tuple[str, str]]:
+        """Each node that did not run for want of an input, with that parameter, in the order of declaration."""
+        found = {*self._skipped, *self._plan.never_triggered(self._counts)}
+        return [(task.node.name, param) for task, param in sorted(found, key=lambda each: (each[0].number, each[1]))]
+
+    def _send(self, ticket: Ticket, sent: Sequence[Sent], cause: Cause, causes: Sequence[Cause] | None) -> None:
+        task, scopes, order = ticket
+        # What the execution holds open passes to its successors, so along a chain no count changes at all.
+        self._owed = task.feeds
+        if task.done is not None:
+            scopes, order = self._visit(task.done, scopes, order, None, cause)
+        current = position = -1
+        for outlet, event, edges in sent:
+            position += 1
+            batch, numbers_items, deliveries = task.exits[outlet]
+            if batch is None or outlet != current:
+                current, inner, place = outlet, scopes, (*order, position) if task.numbers_outputs else order
+                for visit in batch or ():
+                    inner, place = self._visit(visit, inner, place, None, cause)
+            if event is not None:
+                own = cause if causes is None else causes[position]
+                self._visit(deliveries[edges], inner, (*place, position) if numbers_items else place, event, own)
+        if self._owed:
+            self._release(self._owed, ticket[1])
+
+    def _visit(self, visit: Visit, scopes: _Scopes, order: _Order, event: Any, cause: Cause) -> tuple[_Scopes, _Order]:
+        if visit.opening is not None:
+            key, size, kept, forgets_order = visit.opening
+            above, scopes = scopes, {key: [_Cell()] if size == 1 else [_Cell() for _ in range(size)]}
+            for key in kept:
+                scopes[key] = above[key]
+            if forgets_order:
+                order = ()
+        if visit.lap is not None:
+            order = _go_round(order, visit.lap)
+        for key, slot in visit.reaches:
+            scopes[key][slot].reached = True
+        for key, slot, watch in visit.stores:
+            arrived = scopes[key][slot].arrived
+            if not arrived:
+                self._counts[watch] += 1
+            arrived.append((order, event, cause))
+        for task, param, inherits, branch in visit.spawns:
+            if feeds := task.feeds:
+                inherited = inherits & self._owed
+                self._owed ^= inherited
+                if feeds != inherited:
+                    for key, slot in self._cells[feeds ^ inherited]:
+                        scopes[key][slot].live += 1
+            ticket = (task, scopes, order + branch)
+            if task.is_plain:
+                self._ready(task.node, {param: event}, ticket, (cause,), None)  # type: ignore[dict-item]
+            else:
+                self._spawned.append(_Join(ticket, {param: event} if param else {}, cause))
+        for following in visit.then:
+            self._visit(following, scopes, order, event, cause)
+        return scopes, order
+
+    def _release(self, watches: int, scopes: _Scopes) -> None:
+        for key, slot in self._cells[watches]:
+            cell = scopes[key][slot]
+            cell.live -= 1
+            if not cell.live and cell.waiting:
+                self._complete.append(cell)
+
+    def _drop(self, ticket: Ticket, *, cancelled: bool) -> None:
+        task, scopes, _ = ticket
+        if cancelled:
+            for key, slot in self._cells[task.feeds]:
+                scopes[key][slot].cancelled = True
+        self._release(task.feeds, scopes)
+
+    def _settle(self) -> None:
+        """Look at joins only now that all of an execution's successors are counted, or a zero would mean nothing."""
+        while self._spawned or self._complete:
+            spawned, complete = self._spawned, self._complete
+            self._spawned, self._complete = [], []
+            for cell in complete:
+                waiting, cell.waiting = cell.waiting, []
+                for join, need in waiting:
+                    join.incomplete -= 1
+                    self._check(join, need, cell)
+                    if not join.incomplete and not join.skipped:
+                        self._run(join)
+            for join in spawned:
+                task, scopes, _ = join.ticket
+                self._counts[~task.number] += 1
+                for need in task.needs:
+                    cell = scopes[need.key][need.slot]
+                    if cell.live:
+                        cell.waiting.append((join, need))
+                        join.incomplete += 1
+                    else:
+                        self._check(join, need, cell)
+                if not join.incomplete and not join.skipped:
+                    self._run(join)
+
+    def _check(self, join: _Join, need: Need, cell: _Cell) -> None:
+        """Skip the join if this input, now complete, will not do. It does not wait for its other inputs first."""
+        if not cell.cancelled:
+            if cell.arrived or cell.reached or not need.is_required:
+                return
+            if need.label:
+                self._skipped[join.ticket[0], need.param] = None
+        if not join.skipped:
+            join.skipped = True
+            self._drop(join.ticket, cancelled=cell.cancelled)
+
+    def _run(self, join: _Join) -> None:
+        task, scopes, _ = ticket = join.ticket
+        args, causes, fault = join.args, [join.cause], None
+        for param, mode, key, slot, _, _, label in task.needs:
+            arrived = scopes[key][slot].arrived
+            if mode == "list":
+                arrived.sort(key=itemgetter(0))
+                args[param] = list(map(itemgetter(1), arrived))
+                causes += map(itemgetter(2), arrived)
+            elif arrived:
+                _, args[param], cause = arrived[0]
+                causes.append(cause)
+                if len(arrived) > 1:
+                    fault = fault or _second_value(task, param, label, len(arrived))
+            else:
+                args[param] = None
+        for hidden, fills in task.rounds:
+            feedback, earlier = args.pop(hidden)
+            causes += earlier
+            for param, source, is_list in fills:
+                args[param] = list(feedback.get(source, ())) if is_list else feedback.get(source)
+        if task.role == "node" or fault:
+            self._ready(task.node, args, ticket, causes, fault)
+        elif task.role == "seed":
+            self._send(ticket, [(0, _FIRST_ROUND, ())], join.cause, None)  # type: ignore[list-item]
+        else:
+            self._pass_gate(ticket, args, causes)
+
+    def _pass_gate(self, ticket: Ticket, args: dict[str, Any], causes: list[Cause]) -> None:
+        """Start another round if feedback came."""
+        task = ticket[0]
+        if not any(args[param] for param in task.reruns_on):
+            self._drop(ticket, cancelled=False)
+            return
+        # The round before is left out: a round that held on to it would keep every earlier one alive.
+        feedback = {param: value for param, value in args.items() if not isinstance(value, _Round)}
+        self._send(ticket, [(0, _Round(feedback, causes[:-1]), ())], causes[-1], None)  # type: ignore[list-item]
+
+
+def _second_value(task: Task, param: str, label: str, count: int) -> str:
+    name = task.node.name
+    if not label:
+        return f"{name} got a second value for its feedback, since its loop went round {count} times while it waited."
+    if task.role == "gate":
+        name, _, param = param.rpartition(".")
+    return (
+        f"{name} got a second value for {param}, which takes one {label} ({count} came). "
+        f"Take list[{label}] to get them all, or make sure that only one is sent."
+    )

@@ -1,0 +1,93 @@
+"""Finds state keys that would be written by executions with no order between them, so that timing picks the value."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from graphflow.graph.joins.branches import together
+from graphflow.graph.joins.placement import Placement
+from graphflow.graph.joins.refusals import problem
+from graphflow.graph.joins.search import walk
+from graphflow.graph.joins.wiring import Step, Vertex, Wiring
+from graphflow.graph.problems import Problem
+from graphflow.graph.text import type_names
+
+
+def racing_writes(wiring: Wiring, placement: Placement) -> list[Problem]:
+    writers: dict[str, list[Step]] = defaultdict(list)
+    for step in wiring.steps:
+        for key in dict.fromkeys(step.node.writes if step.role == "node" else ()):
+            writers[key].append(step)
+    races = _Races(wiring, placement)
+    found = []
+    for key, steps in writers.items():
+        for position, step in enumerate(steps):
+            if repeated := races.with_itself(step):
+                where = "under a fan-out" if repeated in placement.repetition.fans else "from parallel branches"
+                names = type_names(repeated.types)
+                message = f"writes the output_key {key!r} {where}, once per {names}, so timing would pick what is kept."
+                fix = "Remove the output_key, collect the results in a node that takes a list, and write them there."
+                found.append(problem(step, message, fix))
+            elif rival := next((other for other in steps[:position] if races.between(step, other)), None):
+                message = (
+                    f"and {rival.node.name} both write the output_key {key!r} from parallel branches, "
+                    "so timing would pick what is kept."
+                )
+                found.append(problem(step, message, "Give each its own output_key, or run one after the other."))
+    return found
+
+
+class _Races:
+    def __init__(self, wiring: Wiring, placement: Placement) -> None:
+        self._placement, self._tree = placement, placement.tree
+        self._awaiting: dict[Vertex, list[Step]] = defaultdict(list)
+        for step in wiring.steps:
+            own = placement.own_input(step)
+            for each in step.inputs:
+                if each is not own:
+                    self._awaiting[each.channel].append(step)
+
+    def with_itself(self, step: Step) -> Vertex | None:
+        """The fan-out or merge that lets two executions of the step overlap."""
+        repetition = self._placement.repetition
+        fans, _, merges = repetition.weight(step)
+        if fans:
+            return next(repetition.fans.upward(step))
+        return next(filter(repetition.is_merge, repetition.plural.upward(step)), None) if merges else None
+
+    def between(self, one: Step, other: Step) -> bool:
+        """Whether some fork starts a way to each, and neither way has a join that waits for the other step."""
+        tree = self._tree
+        if tree.covers(other, one) or tree.covers(one, other):
+            return False
+        top = tree.common(one, other)
+        first, second = self._way_to(one, other, top), self._way_to(other, one, top)
+        return any(
+            left is not right and together(fork, left, right)
+            for fork in first.keys() & second.keys()
+            for left in first[fork]
+            for right in second[fork]
+        )
+
+    def _way_to(self, step: Step, rival: Step, top: Vertex) -> dict[Vertex, list[Vertex]]:
+        """The arcs by which one pass through `top` gets to the step without waiting for its rival."""
+        tree = self._tree
+
+        def onward(vertex: Vertex) -> list[Vertex]:
+            found = (*tree.after[vertex], *self._awaiting.get(vertex, ()))
+            return [each for each in found if each is not step and not tree.covers(each, rival)]
+
+        held_up = {join for vertex in walk([rival], onward) for join in self._awaiting.get(vertex, ())}
+        arcs: dict[Vertex, list[Vertex]] = defaultdict(list)
+
+        def back(vertex: Vertex) -> list[Vertex]:
+            if vertex is top or vertex is rival or vertex in held_up:
+                return []
+            found = [each for each in tree.before[vertex] if not tree.covers(vertex, each)]
+            for each in found:
+                arcs[each].append(vertex)
+            return found
+
+        for _ in walk([step], back):
+            pass
+        return arcs
