@@ -13,6 +13,9 @@ from typing import Any, TypeVar
 MAX_THREADS = 128
 T = TypeVar("T")
 
+thread_watcher: contextvars.ContextVar[Callable[[asyncio.Future[Any]], None]] = contextvars.ContextVar("thread_watcher")
+"""Told of each call in a thread, so that a virtual clock can wait for it."""
+
 
 @functools.cache
 def _pool(process: int) -> ThreadPoolExecutor:
@@ -32,6 +35,8 @@ async def in_thread(func: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
 
     job = _pool(os.getpid()).submit(contextvars.copy_context().run, call)
     future = asyncio.wrap_future(job)
+    if watch := thread_watcher.get(None):
+        watch(future)
     try:
         return await asyncio.shield(future)
     except asyncio.CancelledError:

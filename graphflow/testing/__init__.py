@@ -7,11 +7,15 @@ if TYPE_CHECKING:
     from graphflow.testing.scripted import ScriptedModel as ScriptedModel
     from graphflow.testing.scripted import ScriptExhausted as ScriptExhausted
     from graphflow.testing.scripted import call as call
+    from graphflow.testing.virtual_time import run_virtual as run_virtual
+    from graphflow.testing.virtual_time import virtual_clock as virtual_clock
 
 _MODULES = {
     "ScriptExhausted": "scripted",
     "ScriptedModel": "scripted",
     "call": "scripted",
+    "run_virtual": "virtual_time",
+    "virtual_clock": "virtual_time",
 }
 __all__ = list(_MODULES)
 

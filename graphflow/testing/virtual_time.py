@@ -1,0 +1,109 @@
+"""An event loop whose clock jumps to the next timer, so that sleeps, backoff and deadlines cost nothing."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import selectors
+import time
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from graphflow.engine.threads import thread_watcher
+
+T = TypeVar("T")
+
+EPOCH = 1_767_225_600.0
+"""What `virtual_clock` reads when a loop starts: 2026-01-01T00:00:00Z."""
+_PATIENCE = 1.0
+"""Real seconds for which a thread holds the clock. One that takes longer may be waiting for a timer of the loop."""
+_GLANCE = 0.01
+
+
+class VirtualLoop(asyncio.SelectorEventLoop):
+    """Time passes only when nothing else can happen: no callback is ready, and no thread or socket is at work."""
+
+    on_idle: Callable[[bool], bool] | None = None
+    """Called before time would pass, with whether a timer or thread is pending. True means that it made work."""
+
+    def __init__(self) -> None:
+        self._now = 0.0
+        self._threads: dict[asyncio.Future[Any], float] = {}
+        super().__init__(_Selector(self._wait))
+        # With the default of a nanosecond, rounding would keep a timer from ever being due after some virtual months.
+        self._clock_resolution = 1e-6
+
+    def time(self) -> float:
+        return self._now
+
+    def run_in_executor(self, executor: Any, func: Callable[..., T], *args: Any) -> asyncio.Future[T]:  # type: ignore[override]
+        future = super().run_in_executor(executor, func, *args)
+        self.hold_clock(future)
+        return future
+
+    def hold_clock(self, future: asyncio.Future[Any]) -> None:
+        """Let no time pass until a thread has completed this future."""
+        self._threads[future] = time.monotonic() + _PATIENCE
+        future.add_done_callback(self._threads.pop)
+
+    def _wait(self, select: Callable[[float | None], list[Any]], timeout: float | None, has_sockets: bool) -> list[Any]:
+        if timeout == 0:
+            return select(0)
+        if self._threads and (ready := select(max(_GLANCE, max(self._threads.values()) - time.monotonic()))):
+            return ready
+        if self.on_idle and self.on_idle(timeout is not None or bool(self._threads) or has_sockets):
+            return []
+        if timeout is None:
+            return select(None)
+        if not (ready := select(min(timeout, _PATIENCE) if has_sockets else 0)):
+            self._now += timeout
+        return ready
+
+
+class _Selector(selectors.DefaultSelector):
+    def __init__(self, wait: Callable[[Callable[[float | None], list[Any]], float | None, bool], list[Any]]) -> None:
+        super().__init__()
+        self._wait = wait
+
+    def select(self, timeout: float | None = None) -> list[Any]:
+        # One socket is the loop's own, through which threads wake it.
+        return self._wait(super().select, timeout, len(self.get_map()) > 1)
+
+
+def virtual_clock() -> float:
+    """A wall clock for `Runner(clock=)` that follows the virtual loop, also in the threads of its nodes."""
+    loop = _current.get(None)
+    if loop is None:
+        raise RuntimeError("virtual_clock works only inside run_virtual(...)")
+    return EPOCH + loop.time()
+
+
+_current: contextvars.ContextVar[VirtualLoop] = contextvars.ContextVar("virtual_loop")
+
+
+def run_virtual(main: Coroutine[Any, Any, T]) -> T:
+    """Like `asyncio.run`, in virtual time. It may also be called from a running loop, which it blocks."""
+    return outside_loop(lambda: _run(main))
+
+
+def _run(main: Coroutine[Any, Any, T]) -> T:
+    loop = VirtualLoop()
+    context = contextvars.copy_context()
+    context.run(_current.set, loop)
+    context.run(thread_watcher.set, loop.hold_clock)
+    with asyncio.Runner(loop_factory=lambda: loop) as runner:
+        return runner.run(main, context=context)
+
+
+def outside_loop(func: Callable[[], T]) -> T:
+    """Call `func` where no event loop is running: here if possible, or else in a thread."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1, "graphflow-virtual") as pool:
+            job: Future[T] = pool.submit(contextvars.copy_context().run, func)
+            return job.result()
+    return func()
