@@ -108,7 +108,7 @@ class _MemoryLease:
         if extras is not None:
             if (run := extras.run) is not None:
                 if self._tables.runs.setdefault((session.key[0], run.id), session) is not session:
-                    self._failure = rules.duplicate_run(run)
+                    self._failure = rules.duplicate_run(session.key[0], run.id)
                     raise self._failure
                 session.latest = session.runs[run.id] = run
             if extras.checkpoint is not None:
@@ -155,15 +155,19 @@ class MemoryStore:
 
     def __init__(self) -> None:
         self._tables = _Tables()
-        self._recent: deque[_MemoryLease] = deque((), RECENT)
+        self._recent: deque[_MemoryLease] = deque(maxlen=RECENT)
 
     @cached_property
     def documents(self) -> Documents:
-        raise NotImplementedError
+        from graphflow.stores.memory_shelves import new_documents
+
+        return new_documents()
 
     @cached_property
     def memories(self) -> Memories:
-        raise NotImplementedError
+        from graphflow.stores.memory_shelves import new_memories
+
+        return new_memories()
 
     async def acquire(self, app: str, session: str, user: str | None, *, temporary: bool = False) -> _MemoryLease:
         tables, key = self._tables, (app, session)

@@ -52,8 +52,8 @@ def runs_to_prune(session: SessionInfo, runs: Collection[RunInfo], seq: int) -> 
     return pruned
 
 
-def duplicate_run(run: RunInfo) -> DuplicateRun:
-    return DuplicateRun(f"The run id {run.id!r} is already used in another session of {run.app!r}.")
+def duplicate_run(app: str, run: str) -> DuplicateRun:
+    return DuplicateRun(f"The run id {run!r} is already used in another session of {app!r}.")
 
 
 def lease_ended(session: str) -> LeaseLost:

@@ -38,14 +38,14 @@ def query_words(query: str) -> list[str]:
     return sorted(set(words(query)), key=lambda word: (-len(word), word))[:MAX_QUERY_WORDS]
 
 
-def rank(memories: Sequence[Memory], asked: Sequence[str], limit: int, total: int | None = None) -> list[Memory]:
-    """The best matches by BM25. `total` is how many memories the user has, if these are only those that match."""
+def rank(memories: Sequence[Memory], asked: Sequence[str], limit: int) -> list[Memory]:
+    """The best matches among all of a user's memories, by BM25. Of equal ones the newest comes first."""
     counts = [Counter(words(memory.text)) for memory in memories]
     wanted = set(asked)
     holders = Counter(word for count in counts for word in wanted & count.keys())
     if not holders:
         return []
-    total = total or len(memories)
+    total = len(memories)
     rarity = {word: math.log(1 + (total - held + 0.5) / (held + 0.5)) for word, held in holders.items()}
     matches = [(memory, count) for memory, count in zip(memories, counts, strict=True) if not wanted.isdisjoint(count)]
     usual = sum(count.total() for _, count in matches) / len(matches)
@@ -55,7 +55,7 @@ def rank(memories: Sequence[Memory], asked: Sequence[str], limit: int, total: in
         shared = sorted(wanted & count.keys())
         score = sum(rarity[word] * count[word] * 2.2 / (count[word] + damping) for word in shared)
         scored.append(memory._replace(score=score))
-    return sorted(scored, key=lambda memory: (-memory.score, -memory.created))[:limit]
+    return sorted(scored, key=lambda memory: memory.score)[::-1][:limit]
 
 
 def _singular(word: str) -> str:
