@@ -25,7 +25,7 @@ types: $(VENV)/.dev
 	cd build/types && $(abspath $(BIN))/mypy --strict --cache-dir $(abspath .mypy_cache) -p graphflow
 
 bench: $(VENV)/.dev
-	$(BIN)/python benchmarks/compare.py
+	$(BIN)/python benchmarks/peers/compare.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -114,15 +114,21 @@ class Passes:
 
     def clear(self, execution: Execution) -> bool:
         """Whether it may start now. If not, `proceed` is called when it should ask again."""
-        slots, pace = self._gates[execution.site.node]
-        if slots and execution not in self._slots:
-            if not self._take(slots, execution, self._got_slot):
-                return False
-            self._slots[execution] = slots
+        if not self.take_slot(execution):
+            return False
+        _, pace = self._gates[execution.site.node]
         if pace and execution.child is None:
             if execution not in self._paced:
                 return self._take(pace, execution, self._got_turn)
             self._paced.remove(execution)
+        return True
+
+    def take_slot(self, execution: Execution) -> bool:
+        slots, _ = self._gates[execution.site.node]
+        if slots and execution.active and execution not in self._slots:
+            if not self._take(slots, execution, self._got_slot):
+                return False
+            self._slots[execution] = slots
         return True
 
     def release(self, execution: Execution) -> None:

@@ -186,6 +186,9 @@ class Scheduler:
                 if listeners:
                     journal.publish(position)
                 if not execution.active and (site.is_gated or self._countdowns):
+                    if (passes := self._passes) and not is_over():
+                        # An item that comes round to this node again gets in line before the slot is handed on.
+                        ready = [each for each in ready if each.site is not site or passes.take_slot(each)]
                     self._release(execution)
                 if stopping:
                     await asyncio.wait(stopping)

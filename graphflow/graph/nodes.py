@@ -260,6 +260,7 @@ class NodeMaker:
             if not request.answer_types():
                 fix = "Name the answer's event, as in InputRequest[Approval]."
                 self.draft.report(node, f"returns {request.__name__} without saying what answers it.", fix)
+                self.draft.unread.add(node.name)
                 self.draft.outputs_known = False
             if request.model_fields["deadline"].default is not None and Expired not in request.answer_types():
                 fix = "Add Expired to its answers, as in InputRequest[Approval | Expired]."

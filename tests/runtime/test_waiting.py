@@ -1,0 +1,186 @@
+"""Requests, answers, deadlines and letters, in every store."""
+
+import asyncio
+from datetime import timedelta
+from typing import Any
+
+import pytest
+
+import graphflow
+from graphflow import AnswerError, ControlEvent, Expired, InputRequest, Runner, SessionPaused, StopEvent
+from tests.flows import A, B, Go, failure, flow, forever, virtual
+
+
+class Reply(ControlEvent):
+    value: Any = "unset"
+
+
+async def ask(go: Go) -> InputRequest[Reply | Expired]:
+    return InputRequest(prompt="Well?", deadline=timedelta(seconds=go.n) if go.n else None)
+
+
+async def end(answer: Reply | Expired) -> StopEvent:
+    return StopEvent(result=answer.value if isinstance(answer, Reply) else "expired")
+
+
+ASKING = flow(flow(ask, end, name="inner")).build()
+
+
+class Clock:
+    time = 1000.0
+
+    def __call__(self):
+        return self.time
+
+
+@pytest.mark.parametrize("value", [{}, None, False, 0])
+async def test_another_runner_answers_and_the_answer_arrives_as_given(any_store, value):
+    paused = await graphflow.run(ASKING, Go(), store=any_store)
+    (request,) = paused.requests
+    assert (paused.status, request.event.prompt, request.node) == ("paused", "Well?", "inner/ask.input")
+    async with Runner(ASKING, store=any_store) as runner:
+        assert await runner.pending() == [request]
+        result = await runner.resume(paused.run_id, Reply(value=value), request=request.id)
+        assert await runner.pending() == []
+    assert repr(result.output.result) == repr(value)
+    assert result.path == ["inner/ask", "inner/ask.input", "inner/end", "inner"]
+
+
+async def test_a_wrong_answer_is_refused_and_the_request_stays_open():
+    async with Runner(ASKING) as runner:
+        run_id = (await runner.run(Go())).run_id
+        for answer, request in [(A(), None), ({"valeu": 1}, None), ("text", None), (Reply(), "other")]:
+            with pytest.raises(AnswerError):
+                await runner.resume(run_id, answer, request=request)
+        assert (await runner.resume(run_id)).status == "paused"
+        assert (await runner.resume(run_id, {"value": 1})).output.result == 1
+
+
+async def test_of_two_racing_answers_one_counts_and_the_other_does_not_answer_the_next_question(any_store):
+    async def again(event: Go | Reply) -> InputRequest[Reply] | StopEvent:
+        return InputRequest[Reply]()
+
+    async with Runner(flow(again), store=any_store) as one, Runner(flow(again), store=any_store) as two:
+        run_id = (await one.run(Go())).run_id
+        await two.pending()
+        outcomes = await asyncio.gather(*(each.resume(run_id, Reply()) for each in (one, two)), return_exceptions=True)
+        assert sum(isinstance(outcome, AnswerError) for outcome in outcomes) == 1
+        assert (await one.result(run_id)).path.count("again.input") == 1
+
+
+async def test_parallel_requests_are_answered_in_any_order_and_join_by_item(any_store):
+    async def items(go: Go) -> list[A]:
+        return [A(n=1), A(n=2)]
+
+    async def each(a: A) -> InputRequest[Reply]:
+        return InputRequest[Reply](prompt=str(a.n))
+
+    async def pair(reply: Reply, a: A) -> B:
+        return B(n=a.n * reply.value)
+
+    async def gather(results: list[B]) -> StopEvent:
+        return StopEvent(result=[b.n for b in results])
+
+    async with Runner(flow(items, each, pair, gather), store=any_store) as runner:
+        result = await runner.run(Go())
+        ids = {request.event.prompt: request.id for request in result.requests}
+        with pytest.raises(AnswerError, match="2 open requests"):
+            await runner.resume(result.run_id, Reply())
+        await runner.resume(result.run_id, Reply(value=100), request=ids["2"])
+        assert (await runner.resume(result.run_id, Reply(value=10))).output.result == [10, 200]
+
+
+async def test_a_caller_breaks_out_at_a_request_and_answers_while_another_branch_runs(any_store):
+    answered, calls = asyncio.Event(), []
+
+    async def slow(go: Go) -> A:
+        calls.append(1)
+        await answered.wait()
+        return A()
+
+    async def note(answer: Reply | Expired) -> B:
+        answered.set()
+        return B()
+
+    async def join(a: A, b: B) -> StopEvent:
+        return StopEvent()
+
+    async with Runner(flow(slow, ask, note, join), store=any_store) as runner:
+        stream = runner.stream(Go())
+        async for event in stream:
+            if isinstance(event, InputRequest):
+                break
+        events = [type(event) async for event in runner.stream_resume(stream.run_id, Reply())]
+    assert (events, calls) == ([Reply, B, A, StopEvent], [1])
+
+
+async def test_a_new_run_on_a_paused_session_is_refused_unless_it_cancels(any_store):
+    async with Runner(ASKING, store=any_store) as runner:
+        first = await runner.run(Go(), session="s")
+        with pytest.raises(SessionPaused) as caught:
+            await runner.run(Go(), session="s")
+        assert caught.value.requests == first.requests
+        second = await runner.run(Go(), session="s", if_paused="cancel")
+        assert await runner.pending() == second.requests
+        with pytest.raises(AnswerError, match="cancelled"):
+            await runner.resume(first.run_id, Reply())
+
+
+async def test_exactly_one_of_answer_and_expiry_wins(any_store):
+    clock = Clock()
+    async with Runner(ASKING, store=any_store, clock=clock) as runner:
+        answered, late = await runner.run(Go(n=60)), await runner.run(Go(n=60))
+        assert await runner.wake_due() == []
+        await runner.resume(answered.run_id, Reply())
+        clock.time += 61
+        with pytest.raises(AnswerError, match="expired"):
+            await runner.resume(late.run_id, Reply())
+        woken = [result for results in await asyncio.gather(runner.wake_due(), runner.wake_due()) for result in results]
+    assert [(result.run_id, result.output.result) for result in woken] == [(late.run_id, "expired")]
+
+
+@virtual
+async def test_a_deadline_is_met_while_another_branch_keeps_the_run_alive():
+    async def rival(go: Go) -> StopEvent:
+        await forever()
+
+    result = await graphflow.run(flow(ask, end, rival), Go(n=3600), clock=asyncio.get_running_loop().time)
+    assert result.output.result == "expired"
+
+
+async def test_a_deadline_needs_expired_among_the_answers():
+    async def hasty(go: Go) -> InputRequest[Reply]:
+        return InputRequest[Reply](deadline=timedelta(days=1))
+
+    assert "Expired" in str(await failure(graphflow.run(flow(hasty, end), Go())))
+
+
+async def test_a_sent_answer_is_kept_until_asked_for_and_counts_once_per_key(any_store):
+    async with Runner(ASKING, store=any_store) as runner:
+        assert await runner.send(Reply(value="early"), session="s", key="hook-1") is None
+        assert (await runner.run(Go(), session="s")).output.result == "early"
+        await runner.run(Go(), session="s")
+        assert (await runner.send(Reply(value="early"), session="s", key="hook-1")).status == "paused"
+        assert (await runner.send(Reply(value="later"), session="s", key="hook-2")).output.result == "later"
+        with pytest.raises(AnswerError, match="waits for that"):
+            await runner.send(A(), session="s")
+
+
+async def test_another_runner_can_answer_and_cancel_a_live_run(any_store):
+    asked, answered = asyncio.Event(), asyncio.Event()
+
+    async def busy(request: InputRequest[Reply | Expired]) -> StopEvent:
+        asked.set()
+        await forever()
+
+    async def note(answer: Reply | Expired) -> None:
+        answered.set()
+
+    graph = flow(ask, busy, note).build()
+    async with Runner(graph, store=any_store) as one, Runner(graph, store=any_store) as two:
+        task = asyncio.create_task(one.run(Go(), session="s", run_id="r"))
+        await asked.wait()
+        await two.send(Reply(), session="s")
+        await answered.wait()
+        await two.cancel("r")
+        assert (await failure(task)).result.status == "cancelled"
