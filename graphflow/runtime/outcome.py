@@ -64,11 +64,11 @@ def _failed(failure: Failure) -> Outcome:
     attempts = f" after {origin.attempts} attempts" if origin.attempts > 1 else ""
     cause = record.message if isinstance(error, OutputError) else f"{record.error_type}: {record.message}".rstrip(": ")
     return Outcome(
-        "failed", name, f"{name} ({_raised_at(error) or origin.site.node.source}) failed{attempts}: {cause}", error
+        "failed", name, f"{name} ({raised_at(error) or origin.site.node.source}) failed{attempts}: {cause}", error
     )
 
 
-def _raised_at(error: BaseException | None) -> Source | None:
+def raised_at(error: BaseException | None) -> Source | None:
     """The innermost line of the user's own code that the error passed."""
     libraries = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<frozen")
     lines = [
