@@ -1,0 +1,40 @@
+"""The list of commands.
+
+A command is a plain function, and its docstring is its help. So that `--help` is quick, its module imports only Typer
+and `options` at the top. It fails by raising any `GraphflowError`, and prints through `terminal`.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from graphflow.cli.failures import Reporting
+
+# Typer's Rich help would more than double the time that --help takes.
+app = typer.Typer(
+    cls=Reporting, rich_markup_mode=None, pretty_exceptions_enable=False, add_completion=False, no_args_is_help=True
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"graphflow {version('graphflow-agents')}")
+        raise typer.Exit
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+def _graphflow(
+    traceback: Annotated[bool, typer.Option("--traceback", help="Show an error's traceback.")] = False,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
+) -> None:
+    """Run, check and draw agent trees and step workflows.
+
+    A TARGET is an agent's folder, a .py file, file.py:name or module:name.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    app(arguments, prog_name="graphflow")
