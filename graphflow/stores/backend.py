@@ -53,7 +53,8 @@ class Hold:
     def lost(self) -> LeaseLost:
         return LeaseLost(
             f"Another writer has taken over session {unescape(self.session)!r}, because this process did not renew "
-            "its lease in time (it was frozen, or cut off from the store). Nothing more was written."
+            "its lease in time (it was frozen, or cut off from the store), or the store has lost the session. "
+            "Nothing more was written."
         )
 
 

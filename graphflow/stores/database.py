@@ -118,8 +118,6 @@ class Database(ABC):
     """What ends a SELECT so that its rows stay as they are until the commit."""
     word_hits: ClassVar[str]
     """Selects (memory, word, weight) from the full-text index, given `search_terms`, an app and a user."""
-    process = ""
-    """How an owner's row names this process, if others can tell from that when it has died."""
 
     def __init__(self) -> None:
         self._idle: list[Connection] = []
@@ -137,6 +135,10 @@ class Database(ABC):
 
     @abstractmethod
     def search_terms(self, app: str, user: str, words: Sequence[str]) -> Any: ...
+
+    def this_process(self) -> str:
+        """How an owner's row names this process, if others can tell from that when it has died."""
+        return ""
 
     def has_died(self, process: str) -> bool:
         return False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import random
 import threading
 import weakref
@@ -41,6 +42,7 @@ class _Threads:
     """The threads of a store that is in use."""
 
     def __init__(self, store: DurableStore, backend: Backend, lease_seconds: float) -> None:
+        self.process = os.getpid()
         self.writer = Writer(backend, lease_seconds)
         self.readers = ThreadPoolExecutor(READERS, "graphflow-store-reader")
         self.stop = weakref.finalize(store, self.writer.stop)
@@ -158,7 +160,7 @@ class DurableStore:
     async def close(self) -> None:
         with self._starting:
             threads, self._threads = self._threads, None
-        if threads is not None:
+        if threads is not None and threads.process == os.getpid():
             threads.readers.shutdown(wait=False)
             threads.writer.submit("call", threads.readers.shutdown)
             threads.stop()
@@ -168,6 +170,8 @@ class DurableStore:
         with self._starting:
             if self._threads is None:
                 self._threads = _Threads(self, self._backend, self._lease_seconds)
+            if self._threads.process != os.getpid():  # A fork copies no threads, and must not share connections.
+                raise StoreError(f"{self._backend.label} was in use when the process forked. Open it after the fork.")
             return self._threads
 
     def _read(self, work: Callable[[], T]) -> Awaitable[T]:

@@ -39,7 +39,7 @@ class SqlBackend:
         self._database.change(
             f"""INSERT INTO graphflow_owners (id, expires, process) VALUES (?, {self._database.now} + ?, ?)
             ON CONFLICT (id) DO UPDATE SET expires = excluded.expires""",
-            *(owner, seconds, self._database.process),
+            *(owner, seconds, self._database.this_process()),
         )
 
     def retire(self, owner: int) -> None:

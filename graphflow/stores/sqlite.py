@@ -84,7 +84,6 @@ class SqliteDatabase(Database):
         self.label = f"The SQLite store {self._path}"
 
     def connect(self) -> Connection:
-        self.process = processes.this_process()
         self._check_file()
         connection = _Connection(self._path, "rw" if self._existed else "rwc")
         try:
@@ -92,6 +91,8 @@ class SqliteDatabase(Database):
             connection.execute("PRAGMA synchronous = FULL")
             if connection.query("PRAGMA journal_mode = WAL") != [("wal",)]:
                 raise Unavailable(f"{self.label} cannot use a write-ahead log. Put it on a local disk.")
+            # A short log is soon written over in place, which syncs far faster than a file that grows.
+            connection.query("PRAGMA wal_autocheckpoint = 128")
             connection.query(f"PRAGMA journal_size_limit = {16 << 20}")
             if empty:
                 self._create(connection)
@@ -125,8 +126,15 @@ class SqliteDatabase(Database):
     def search_terms(self, app: str, user: str, words: Sequence[str]) -> str:
         return json.dumps([f'"{word}"' for word in self.indexed(app, user, words).split()], ensure_ascii=False)
 
+    def this_process(self) -> str:
+        return processes.this_process()
+
     def has_died(self, process: str) -> bool:
-        return processes.has_died(process, self.process)
+        return processes.has_died(process)
+
+    def close(self) -> None:
+        super().close()
+        self._existed = False
 
     def _check_file(self) -> None:
         """Refuse what merely opening it for writing could change."""
