@@ -51,6 +51,8 @@ if TYPE_CHECKING:
     from graphflow.resources.contexts import RunContext as RunContext
     from graphflow.resources.contexts import ThreadContext as ThreadContext
     from graphflow.resources.displayer import EventDisplayer as EventDisplayer
+    from graphflow.resources.locales import LocaleHandler as LocaleHandler
+    from graphflow.resources.memory import AgentMemory as AgentMemory
     from graphflow.resources.topic import AgentInstanceTopic as AgentInstanceTopic
     from graphflow.runtime.errors import AnswerError as AnswerError
     from graphflow.runtime.errors import Conflict as Conflict
@@ -59,6 +61,7 @@ if TYPE_CHECKING:
     from graphflow.runtime.errors import RunError as RunError
     from graphflow.runtime.errors import SessionPaused as SessionPaused
     from graphflow.runtime.errors import WrongUser as WrongUser
+    from graphflow.runtime.feeds import DroppedEvent as DroppedEvent
     from graphflow.runtime.once import run as run
     from graphflow.runtime.once import run_sync as run_sync
     from graphflow.runtime.once import stream as stream
@@ -88,8 +91,11 @@ _NAMES = {
     "resources.config": "AgentConfig ConfigError StepConfig",
     "resources.contexts": "RunContext ThreadContext",
     "resources.displayer": "EventDisplayer",
+    "resources.locales": "LocaleHandler",
+    "resources.memory": "AgentMemory",
     "resources.topic": "AgentInstanceTopic",
     "runtime.errors": "AnswerError Conflict InputError NotFound RunError SessionPaused WrongUser",
+    "runtime.feeds": "DroppedEvent",
     "runtime.once": "run run_sync stream",
     "runtime.requests": "Request",
     "runtime.result": "RunResult",

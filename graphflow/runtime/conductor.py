@@ -18,8 +18,10 @@ from graphflow.engine.work import Execution
 from graphflow.events import ControlEvent
 from graphflow.graph.routing import OutputError
 from graphflow.resources.config import AgentConfig, Configs
+from graphflow.runtime.background import Receipt
 from graphflow.runtime.checkpoints import load_ledger
 from graphflow.runtime.errors import AnswerError, Conflict, InputError, NotFound, SessionPaused, WrongUser
+from graphflow.runtime.feeds import Feeds
 from graphflow.runtime.live import FINAL, Interrupted, LiveRun
 from graphflow.runtime.outcome import Cancelled, Outcome
 from graphflow.runtime.replay import RunState, replay
@@ -52,6 +54,7 @@ class Conductor:
         self.settings = settings
         self.layout = layout
         self.live: dict[str, LiveRun] = {}
+        self.feeds = Feeds(self.live)
         self.is_closing = False
         self._configs = configs
         self._store = settings.store
@@ -70,7 +73,7 @@ class Conductor:
             if not order.is_temporary:
                 check_user(lease.session, order.user)
                 if order.is_named and (known := await self._store.run(self._app, order.run_id)):
-                    state = await self._same_run(lease, known, order)
+                    state = await self._same_run(lease.session, known, order)
                     live, opening = await self._reopen(lease, state, known, None, None, 0)
                     return await self._drive(live, opening, order.listener) if opening else live.finish()
                 ledger, first, unsaved_bytes = await self._next_turn(lease, order)
@@ -142,6 +145,18 @@ class Conductor:
         for live in runs:
             if self.live.get(live.state.scope.run_id) is live:
                 await live.released.wait()
+        for feed in self.feeds.held.values():
+            feed.news.set()
+
+    async def is_under_way(self, order: Order) -> bool:
+        """Whether the order repeats that of a run which is being worked on. Raises if it contradicts it."""
+        known = await self._store.run(self._app, order.run_id)
+        if known is None or not self._is_attended(known):
+            return False
+        session, known = await self.locate(known.id)
+        check_user(session, order.user)
+        await self._same_run(session, known, order)
+        return True
 
     async def locate(self, run_id: str) -> tuple[SessionInfo, RunInfo]:
         info = await self._info(run_id)
@@ -161,6 +176,9 @@ class Conductor:
         if info is None:
             raise NotFound(f"{self._app} has no run {run_id!r}")
         return info
+
+    def _is_attended(self, run: RunInfo) -> bool:
+        return run.status == "running" and run.id in self.live
 
     async def _acquire(self, session: SessionInfo) -> Lease:
         return await self._store.acquire(self._app, session.id, session.user)
@@ -212,10 +230,10 @@ class Conductor:
         if (committed := lease.append(payload, Extras(run, consumed=[cancel_key(info.id)]))) is not None:
             await committed
 
-    async def _same_run(self, lease: Lease, known: RunInfo, order: Order) -> RunState:
+    async def _same_run(self, session: SessionInfo, known: RunInfo, order: Order) -> RunState:
         if known.session != order.session:
             raise Conflict(f"the run {known.id} belongs to another session")
-        state = await replay(self.settings, self.layout, lease.session, known)
+        state = await replay(self.settings, self.layout, session, known)
         if state.scope.start != order.event:
             raise Conflict(f"the run {known.id} was started with a different input; use a new run_id")
         return state
@@ -238,7 +256,7 @@ class Conductor:
         state.scope.configs = self._restored(state.scope.configs)
         opening = live.reopen()
         if answer is not None:
-            live.answers.give(answer, request, known_up_to)
+            live.answered = live.answers.give(answer, request, known_up_to)
         has_news = await live.answers.deliver_inbox() | live.answers.expire_due()
         if info.status == "paused" and answer is None and not has_news:
             live.conclude(Outcome("paused"))
@@ -250,7 +268,11 @@ class Conductor:
     ) -> RunResult:
         scope = live.state.scope
         if listener:
-            scope.listeners.append(listener)
+            live.listen(listener)
+            if isinstance(listener, Receipt) and live.answered:
+                listener.answer = live.answered.key
+        if feed := self.feeds.held.get(scope.run_id):
+            live.listen(feed)
         if self.is_closing:
             raise Conflict("the runner has been closed")
         self.live[scope.run_id] = live
@@ -267,9 +289,12 @@ class Conductor:
         scope = live.state.scope
         answered = None if answer is None else live.answers.give(answer, request)
         if listener:
-            if not scope.listeners:
-                live.journal.published = len(live.journal.records)
-            scope.listeners.append(listener)
+            live.listen(listener)
+            if isinstance(listener, Receipt):
+                if answered:
+                    listener.answer = answered.key
+                else:
+                    listener.sign()
         try:
             await live.released.wait()
         finally:

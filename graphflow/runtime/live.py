@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
+from graphflow.engine.activation import Listener
 from graphflow.engine.journal import Journal
 from graphflow.engine.records import Effects, Ended, Record, Resumed
 from graphflow.engine.scheduler import Scheduler
@@ -29,6 +30,8 @@ class Interrupted(Exception):
 class LiveRun:
     result: RunResult | None = None
     outcome: Outcome | None = None
+    answered: Execution | None = None
+    """The request that its caller reopened it to answer."""
     is_temporary = False
     _poll: asyncio.TimerHandle | None = None
     _timed = 0.0
@@ -53,6 +56,12 @@ class LiveRun:
     def released(self) -> asyncio.Event:
         """Set when the run has let go of its session. Only those who join a live run wait for it."""
         return asyncio.Event()
+
+    def listen(self, listener: Listener) -> None:
+        """Have it hear the run from here on."""
+        if not self.state.scope.listeners:
+            self.journal.published = len(self.journal.records)
+        self.state.scope.listeners.append(listener)
 
     def reopen(self) -> Resumed:
         """Make the machine ready to go on. The record is not written until it is passed to `drive`."""

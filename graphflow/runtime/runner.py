@@ -6,8 +6,9 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, aclosing
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
 
 from graphflow.engine.activation import Interceptor, Limits, Listener, Settings
@@ -19,7 +20,8 @@ from graphflow.graph.compiler import compile
 from graphflow.graph.model import Flow, Graph
 from graphflow.graph.text import suggestion
 from graphflow.resources.binding import Supplies, bind
-from graphflow.resources.config import AgentConfig, Configs
+from graphflow.resources.config import Configs, GivenConfig
+from graphflow.runtime.background import Background, Receipt
 from graphflow.runtime.conductor import Conductor, Order, check_user
 from graphflow.runtime.errors import AnswerError, InputError, RunError
 from graphflow.runtime.inputs import check_id, start_event, to_event
@@ -31,6 +33,8 @@ from graphflow.runtime.stream import RunStream
 from graphflow.stores import open_store
 
 if TYPE_CHECKING:
+    from graphflow.resources.profiles import Profiles
+    from graphflow.runtime.following import Item
     from graphflow.runtime.sessions import Session
 
 _log = logging.getLogger("graphflow")
@@ -43,7 +47,7 @@ class RunnerOptions(TypedDict, total=False):
 
     store: str | Store | None
     app: str
-    config: AgentConfig | Sequence[AgentConfig] | None
+    config: GivenConfig
     model: Any
     resources: Mapping[Any, Any] | None
     translations: Any
@@ -64,7 +68,8 @@ class RunOptions(TypedDict, total=False):
     user: str | None
     state: Mapping[str, Any] | None
     run_id: str | None
-    config: AgentConfig | Sequence[AgentConfig] | None
+    config: GivenConfig
+    profile: str | None
     if_paused: Literal["raise", "cancel"]
 
 
@@ -106,6 +111,13 @@ class Runner:
         is_private = self._owns_store and self.store.keeps_objects
         self.conductor = Conductor(settings, layout_of(graph), self.configs, not is_private)
 
+    @property
+    def profiles(self) -> Profiles:
+        """The application's named config profiles. A run picks one with `profile=`."""
+        from graphflow.resources.profiles import Profiles
+
+        return Profiles(self.store.documents, self.app, self.configs.slots, self.configs.main_slot(self.graph))
+
     async def open(self) -> None:
         """Open what the flow needs from outside, such as MCP servers. Runs do this by themselves."""
         if (opening := self._opening) is None:
@@ -122,6 +134,8 @@ class Runner:
         """Interrupt the live runs, which can be resumed later, and close what the runner opened."""
         try:
             await self.conductor.close()
+            if "_background" in self.__dict__:
+                await self._background.close()
             if self._stack:
                 await self._stack.aclose()
         finally:
@@ -144,6 +158,31 @@ class Runner:
         """
         return await self._start(input, options.get("run_id") or new_id(), options, listener)
 
+    async def start(self, input: Any = None, **options: Unpack[RunOptions]) -> str:
+        """`run`, without waiting: it returns the run's id once the start is committed, and the run goes on."""
+        order = await self._order(input, options.get("run_id") or new_id(), options)
+        order.is_temporary = False  # its id is all that the caller has of it
+
+        def begin(receipt: Receipt) -> Any:
+            order.listener = receipt
+            return self.conductor.start(order)
+
+        if order.is_named and await self.conductor.is_under_way(order):
+            return order.run_id
+        return await self._background.launch(order.run_id, begin)
+
+    async def follow(self, run_id: str, after: int = 0) -> AsyncGenerator[Item, None]:
+        """`(seq, record)` for each committed record after that number, and `(0, event)` for display events.
+
+        It works from any process, and ends when the run has ended, paused or failed.
+        """
+        from graphflow.runtime.following import follow
+
+        await self.open()
+        async with aclosing(follow(self.conductor, run_id, after)) as items:
+            async for item in items:
+                yield item
+
     def stream(self, input: Any = None, **options: Unpack[RunOptions]) -> RunStream:
         """`run`, as live events."""
         run_id = options.get("run_id") or new_id()
@@ -162,11 +201,28 @@ class Runner:
         """`resume`, as live events."""
         return self._stream(run_id, lambda listener: self.resume(run_id, answer, request=request, listener=listener))
 
+    async def start_resume(self, run_id: str, answer: Any = None, *, request: str | None = None) -> str:
+        """`resume`, without waiting: it returns the run's id once the answer is committed, and the run goes on."""
+        await self.open()
+        return await self._background.launch(
+            run_id, lambda receipt: self.resume(run_id, answer, request=request, listener=receipt)
+        )
+
     async def send(self, event: Any, *, session: str, key: str | None = None) -> RunResult | None:
         """Leave an answer for a session. It is kept until a request asks for its kind, and counts once per `key`.
 
         If the session's run is paused, it goes on here and its result is returned.
         """
+        paused = await self._post(event, session, key)
+        return await self.conductor.resume(paused) if paused else None
+
+    async def start_send(self, event: Any, *, session: str, key: str | None = None) -> str | None:
+        """`send`, without waiting. If the session's run is paused, it goes on and its id is returned."""
+        paused = await self._post(event, session, key)
+        return await self.start_resume(paused) if paused else None
+
+    async def _post(self, event: Any, session: str, key: str | None) -> str | None:
+        """Returns the id of the session's run, if that is paused."""
         from graphflow.runtime.letters import answer_letter
 
         await self.open()
@@ -188,7 +244,7 @@ class Runner:
         if latest and (live := self.conductor.live.get(latest.id)) and not live.scheduler.is_over:
             live.answers.check_soon()
         elif latest and latest.status == "paused":
-            return await self.conductor.resume(latest.id)
+            return latest.id
         return None
 
     async def wake_due(self) -> list[RunResult]:
@@ -255,6 +311,13 @@ class Runner:
         return await self.session(into)
 
     async def _start(self, input: Any, run_id: str, options: RunOptions, listener: Listener | None) -> RunResult:
+        return await self.conductor.start(await self._order(input, run_id, options, listener))
+
+    @cached_property
+    def _background(self) -> Background:
+        return Background(self.conductor.feeds)
+
+    async def _order(self, input: Any, run_id: str, options: RunOptions, listener: Listener | None = None) -> Order:
         if self._opening:
             await self.open()
         session, user, is_named = options.get("session"), options.get("user"), options.get("run_id") is not None
@@ -267,20 +330,22 @@ class Runner:
                 raise InputError(f'if_paused must be "raise" or "cancel", not {if_paused!r}')
         if is_named and session is None and (known := await self.store.run(self.app, run_id)):
             session = known.session
-        order = Order(
+        configs = self.configs.for_run(options.get("config"))
+        if (profile := options.get("profile")) is not None:
+            configs = await self.profiles.apply(profile, configs)
+        return Order(
             start_event(self.graph, input),
             run_id,
             # Named after the run, so that two callers with one run_id meet at one lease.
             session or f"run-{run_id}",
             user,
             options.get("state"),
-            self.configs.for_run(options.get("config")),
+            configs,
             if_paused,
             listener,
             is_named,
             session is None and not is_named,
         )
-        return await self.conductor.start(order)
 
     def _stream(self, run_id: str, begin: Callable[[Listener], Any]) -> RunStream:
         def is_waiting() -> bool:
