@@ -43,6 +43,7 @@ class FrontEndOptions(NodeOptions, total=False):
     label: Label | None
     kind: Kind
     writes: Sequence[str]
+    """On a sub-graph it replaces those of its nodes, for a front end that orders the sub-graph's runs itself."""
     plumbing: bool
     meta: Mapping[str, Any]
     possible: Sequence[EventType]
@@ -146,7 +147,7 @@ class NodeMaker:
             label=options.get("label"),
             description=options.get("description"),
             history=options.get("history", "own"),
-            writes=tuple(dict.fromkeys((*options.get("writes", ()), *inner_writes))),
+            writes=tuple(dict.fromkeys(options.get("writes", inner_writes))),
             plumbing=options.get("plumbing", False),
             meta=options.get("meta", {}),
             **parts,
