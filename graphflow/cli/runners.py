@@ -41,6 +41,9 @@ def make_runner(
     """`given` are `Runner`'s options as the command line has them: None if left out, and 0 for no limit."""
     flow, own = load_target(target)
     options: Any = {**own, **{name: value or None for name, value in given.items() if value is not None}}
+    if config is not None:
+        held = options.get("config") or []
+        options["config"] = [*held, config] if isinstance(held, list | tuple) else [held, config]
     if store or os.environ.get(STORE_VARIABLE) or "store" not in options:
         options["store"] = store_url(store, create=create)
     return Runner(flow, **options)

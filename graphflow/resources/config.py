@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ConfigDict, ValidationError
@@ -30,6 +31,10 @@ class AgentConfig(Frozen):
     def __graphflow_provide__(cls, binding: Binding) -> Provider:
         slot = binding.supplies.configs.slot_of(cls, binding.graph)
         return lambda activation: activation.run.configs[slot]
+
+
+GivenConfig = AgentConfig | Path | Sequence[AgentConfig | Path] | None
+"""Configs, matched by class, or files whose values are laid over them."""
 
 
 class StepConfig(Frozen):
@@ -82,7 +87,7 @@ def _default(cls: Any, fix: str) -> Any:
 class Configs:
     """A runner's configs. Each has a slot, named after its graph or its class, under which runs record it."""
 
-    def __init__(self, graph: Graph, given: AgentConfig | Sequence[AgentConfig] | None) -> None:
+    def __init__(self, graph: Graph, given: GivenConfig) -> None:
         if Configs not in graph.cache:
             graph.cache[Configs] = [each for each in graph.graphs() if each.config is not None]
         self._top = graph
@@ -92,7 +97,9 @@ class Configs:
             self._slots_of_graphs[each] = self._add(each.name, each.config)
         self._declared = {slot: type(config) for slot, config in self.slots.items()}
         for config in _as_list(given):
-            if not self._override(self.slots, config):
+            if isinstance(config, Path):
+                self._adopt(config)
+            elif not self._override(self.slots, config):
                 if graph.config is not None and not _is_asked_for(graph, config):
                     raise _misfit(config, self._declared)
                 self._declared[self._add(type(config).__name__, config)] = type(config)
@@ -113,15 +120,27 @@ class Configs:
         self._declared[slot] = cls
         return slot
 
-    def for_run(self, given: AgentConfig | Sequence[AgentConfig] | None) -> Mapping[str, AgentConfig]:
+    def for_run(self, given: GivenConfig) -> Mapping[str, AgentConfig]:
         """The runner's configs, with those of one run in their place."""
         if given is None:
             return self.slots
         slots = dict(self.slots)
         for config in _as_list(given):
-            if not self._override(slots, config):
+            if isinstance(config, Path):
+                slots |= _read(config, slots, self.main_slot(self._top))
+            elif not self._override(slots, config):
                 raise _misfit(config, self._declared)
         return slots
+
+    def _adopt(self, file: Path) -> None:
+        """A file may also hold the values of a config that nodes ask for, and that no graph has a default of."""
+        held = {base for config in self.slots.values() for base in type(config).__mro__}
+        asked = [each for each in _asked_for(self._top) if AgentConfig in getattr(each, "__mro__", ())[1:]]
+        held.update(base for each in asked for base in each.__mro__[1:])
+        lacking = {each.__name__: each for each in asked if each not in held}
+        main = self.main_slot(self._top) or next(iter(lacking), None)
+        self.slots |= _read(file, self.slots | lacking, main)
+        self._declared |= lacking
 
     def _add(self, name: str, config: AgentConfig) -> str:
         slot = name
@@ -138,19 +157,31 @@ class Configs:
         return False
 
 
-def _as_list(given: AgentConfig | Sequence[AgentConfig] | None) -> list[AgentConfig]:
+def _as_list(given: GivenConfig) -> list[AgentConfig | Path]:
     configs = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
     for config in configs:
-        if not isinstance(config, AgentConfig):
+        if not isinstance(config, AgentConfig | Path):
+            kind = type(config).__name__
             raise ConfigError(
-                f"config= takes an instance of an AgentConfig, or a list of them, not {type(config).__name__}"
+                f"config= takes an instance of an AgentConfig, a file's Path, or a list of them, not {kind}"
             )
     return configs  # type: ignore[return-value]
 
 
-def _is_asked_for(graph: Graph, config: AgentConfig) -> bool:
+def _read(file: Path, slots: Mapping[str, Any], main: str | None) -> dict[str, AgentConfig]:
+    from graphflow.resources.config_values import overlay
+    from graphflow.resources.files import read_mapping
+
+    return overlay(slots, main, read_mapping(file), str(file)).configs
+
+
+def _asked_for(graph: Graph) -> list[Any]:
     bodies = (body for each in graph.graphs() for node in each.nodes.values() for body in node.bodies)
-    asked = {resource.type for body in bodies for resource in body.resources} - {AgentConfig}
+    return list(dict.fromkeys(resource.type for body in bodies for resource in body.resources))
+
+
+def _is_asked_for(graph: Graph, config: AgentConfig) -> bool:
+    asked = set(_asked_for(graph)) - {AgentConfig}
     return any(asked & set(type(value).__mro__) for value in (config, *dict(config).values()))
 
 

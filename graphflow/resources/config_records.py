@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from copy import deepcopy
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr, ValidationError
-from pydantic_core import PydanticSerializationError, to_json
+from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
 
 from graphflow.engine.faults import FlowChanged
 from graphflow.resources.config import AgentConfig, ConfigError
@@ -22,7 +25,7 @@ def record_config(config: AgentConfig) -> dict[str, Any]:
         values = config.model_dump(mode="json", round_trip=True, by_alias=False, warnings=False)
     except PydanticSerializationError as error:
         raise ConfigError(f"{name} cannot be stored with the run: {error}; pass such objects in resources=") from None
-    secrets = [path for path, _ in _secrets(config, ()) if _put(values, path, None)]
+    secrets = [path for path, _ in secrets_in(config) if _put(values, path, None)]
     recorded = {"values": values, "secrets": secrets}
     try:
         again = restore_config(recorded, config)
@@ -37,7 +40,7 @@ def record_config(config: AgentConfig) -> dict[str, Any]:
 def restore_config(recorded: Mapping[str, Any], live: AgentConfig) -> AgentConfig:
     name = type(live).__name__
     values = deepcopy(recorded["values"])
-    secrets = dict(_secrets(live, ()))
+    secrets = dict(secrets_in(live))
     for path in map(tuple, recorded["secrets"]):
         if path not in secrets:
             raise FlowChanged(f"the run used the secret {name}.{'.'.join(map(str, path))}, which the live config lacks")
@@ -56,15 +59,24 @@ def restore_config(recorded: Mapping[str, Any], live: AgentConfig) -> AgentConfi
         raise FlowChanged(f"{name}.{'.'.join(map(str, problem['loc']))} does not fit: {problem['msg']}") from None
 
 
-def _secrets(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+def public_values(value: Any) -> Any:
+    """A config, or a part of one, as JSON with its secrets left out."""
+    values = to_jsonable_python(value, by_alias=False, round_trip=True, bytes_mode="base64", fallback=repr)
+    for path, _ in reversed(list(secrets_in(value))):
+        with suppress(KeyError, IndexError, TypeError):  # a field that is excluded from dumps
+            del reduce(getitem, path[:-1], values)[path[-1]]
+    return values
+
+
+def secrets_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     if isinstance(value, SecretStr | SecretBytes | Secret):
         yield path, value.get_secret_value()
     elif isinstance(value, BaseModel | Mapping) or hasattr(value, "__dataclass_fields__"):
         for name, item in (value if isinstance(value, Mapping) else vars(value)).items():
-            yield from _secrets(item, (*path, str(getattr(name, "value", name))))
-    elif isinstance(value, list | tuple):
+            yield from secrets_in(item, (*path, str(getattr(name, "value", name))))
+    elif isinstance(value, list | tuple | set | frozenset):
         for index, item in enumerate(value):
-            yield from _secrets(item, (*path, index))
+            yield from secrets_in(item, (*path, index))
 
 
 def _put(values: Any, path: Path, value: Any) -> bool:

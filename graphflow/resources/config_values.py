@@ -1,0 +1,202 @@
+"""Lays plain values, from a file or a profile, over a flow's configs.
+
+The main config's fields stand at the top, and each other config's under its workflow's name or its class's. Whatever
+is not mentioned keeps its value.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
+
+from graphflow.graph import hints
+from graphflow.graph.text import suggestion
+from graphflow.resources.config import AgentConfig, ConfigError
+from graphflow.resources.config_records import Path, public_values, secrets_in
+
+_CONTAINERS: tuple[type, ...] = (Mapping, list, tuple)
+Slots = Mapping[str, AgentConfig | type[AgentConfig]]
+"""A class stands for a config that has no default, and so must be given whole."""
+
+
+class FieldProblem(NamedTuple):
+    path: Path
+    message: str
+
+    def __str__(self) -> str:
+        return f"{'.'.join(map(str, self.path))}: {self.message}" if self.path else self.message
+
+
+class InvalidConfig(ConfigError):
+    """Values do not fit their config. `problems` says where, so that a form can mark each field."""
+
+    def __init__(self, origin: str, problems: list[FieldProblem]) -> None:
+        super().__init__(origin, problems)
+        self.origin, self.problems = origin, problems
+
+    def __str__(self) -> str:
+        return "\n  ".join([f"{self.origin} does not fit the flow's config:", *map(str, self.problems[:20])])
+
+
+class Overlaid(NamedTuple):
+    configs: dict[str, AgentConfig]
+    """By slot: those that the values changed."""
+    values: dict[str, Any]
+    """The values as they were understood, under their fields' own names."""
+    secrets: list[Path]
+    """Those of the values that are secrets."""
+
+
+def overlay(slots: Slots, main: str | None, values: Mapping[str, Any], origin: str) -> Overlaid:
+    """Raises `InvalidConfig`, with every problem and none of the values."""
+    problems: list[FieldProblem] = []
+    done = Overlaid({}, {}, [])
+    for slot, given in _sections(slots, main, values, problems).items():
+        prefix = () if slot == main else (slot,)
+        config, understood = _overlay(slots[slot], given, prefix, problems)
+        if isinstance(config, AgentConfig):
+            done.configs[slot] = config
+            done.values.update({slot: understood} if prefix else understood)
+            done.secrets.extend((*prefix, *path) for path in _given_secrets(config, slots[slot], understood))
+    if problems:
+        raise InvalidConfig(origin, problems)
+    return done
+
+
+def _sections(
+    slots: Slots, main: str | None, values: Mapping[str, Any], problems: list[FieldProblem]
+) -> dict[str, dict[str, Any]]:
+    fields = _names(_class_of(slots[main])) if main else {}
+    sections: dict[str, dict[str, Any]] = {slot: {} for slot, config in slots.items() if isinstance(config, type)}
+    for key, value in values.items():
+        named = [key] if key in slots else [slot for slot in slots if _class_of(slots[slot]).__name__ == key]
+        if main and (key in fields or (not named and _class_of(slots[main]).model_config.get("extra") == "allow")):
+            sections.setdefault(main, {})[key] = value
+        elif not named:
+            known = [*fields, *(slot for slot in slots if slot != main)]
+            problems.append(FieldProblem((key,), f"there is no such setting. {suggestion(str(key), known)}"))
+        elif not isinstance(value, Mapping):
+            problems.append(FieldProblem((key,), "expected that config's fields and their values"))
+        else:
+            for slot in named:
+                sections.setdefault(slot, {}).update(value)
+    return sections
+
+
+def _overlay(
+    base: BaseModel | type[BaseModel], values: Mapping[str, Any], path: Path, problems: list[FieldProblem]
+) -> tuple[BaseModel | None, dict[str, Any]]:
+    cls = _class_of(base)
+    names = _names(cls)
+    held = {} if isinstance(base, type) else dict(base)
+    data = {} if isinstance(base, type) else {name: held[name] for name in base.model_fields_set}
+    given: dict[str, Any] = {}
+    understood: dict[str, Any] = {}
+    before = len(problems)
+    for key, value in values.items():
+        name = names.get(key, key)
+        field = cls.model_fields.get(name)
+        old = held.get(name, field.default if field else None)
+        if field is None and cls.model_config.get("extra") != "allow":
+            problems.append(FieldProblem((*path, key), f"there is no such setting. {suggestion(str(key), names)}"))
+        elif isinstance(old, BaseModel) and isinstance(value, Mapping) and not _may_replace(field, old, value):
+            inner, understood[name] = _overlay(old, value, (*path, name), problems)
+            data[name] = inner or old
+        elif isinstance(value, list | Mapping) and any(secrets_in(old)) and value == public_values(old):
+            continue  # A form sends a list back as it was shown, without the secrets in it.
+        else:
+            given[name] = value
+    try:
+        model, plain = _validate(cls, data, given)
+    except ValidationError as error:
+        problems += (FieldProblem((*path, *fault["loc"]), fault["msg"]) for fault in error.errors())
+        return None, {}
+    return model if len(problems) == before else None, understood | plain
+
+
+def _may_replace(field: FieldInfo | None, old: BaseModel, value: Mapping[str, Any]) -> bool:
+    """Whether the values are for another member of a union than the one that the field holds now."""
+    members = hints.members(field.annotation) if field else ()
+    if len([each for each in members if each is not type(None)]) < 2:
+        return False
+    return _overlay(old, value, (), [])[0] is None
+
+
+def _validate(cls: type[BaseModel], kept: dict[str, Any], given: dict[str, Any]) -> tuple[BaseModel, dict[str, Any]]:
+    """A bare word from YAML is the number, truth value or null that it looks like, unless its field wants a text."""
+    as_text: set[Path] = set()
+    while True:
+        plain = _resolved(given, (), as_text)
+        try:
+            return cls.model_validate(kept | plain, strict=False, by_name=True), plain
+        except ValidationError as error:
+            refused = {each for fault in error.errors() for each in _bare_at(given, fault["loc"])}
+            if refused <= as_text:
+                raise
+            as_text |= refused
+
+
+def _resolved(value: Any, path: Path, as_text: set[Path]) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _resolved(item, (*path, key), as_text) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_resolved(item, (*path, index), as_text) for index, item in enumerate(value)]
+    if _is_bare(value):
+        return str(value) if path in as_text else value.guess()
+    return value
+
+
+def _bare_at(value: Any, location: Path) -> Iterator[Path]:
+    """Pydantic's location also names the members of unions, which are no steps into the values."""
+    path = []
+    for step in location:
+        if _has(value, step):
+            value = value[step]
+            path.append(step)
+    if _is_bare(value):
+        yield tuple(path)
+
+
+def _is_bare(value: Any) -> bool:
+    return isinstance(value, str) and hasattr(value, "guess")
+
+
+def _has(value: Any, step: str | int) -> bool:
+    if isinstance(value, list | tuple):
+        return isinstance(step, int) and step < len(value)
+    return isinstance(value, Mapping) and step in value
+
+
+def _given_secrets(config: BaseModel, base: Any, values: Mapping[str, Any]) -> Iterator[Path]:
+    """Found by their place, and by their content too, since an alias or a validator may have moved them."""
+    held = {} if isinstance(base, type) else dict(secrets_in(base))
+    for path, secret in secrets_in(config):
+        is_new = secret and secret != held.get(path) and path[0] in values
+        if _is_given(values, path) or (is_new and repr(secret).strip("b'\"") in repr(values[str(path[0])])):
+            yield path
+
+
+def _is_given(value: Any, path: Path) -> bool:
+    for step in path:
+        if not isinstance(value, _CONTAINERS):
+            break
+        if not _has(value, step):
+            return False
+        value = value[step]
+    return value is not None
+
+
+def _class_of(config: Any) -> type[BaseModel]:
+    return config if isinstance(config, type) else type(config)
+
+
+def _names(cls: type[BaseModel]) -> dict[str, str]:
+    """From each way to write a field to its name."""
+    fields = cls.model_fields
+    aliases = {
+        field.validation_alias: name for name, field in fields.items() if isinstance(field.validation_alias, str)
+    }
+    return {name: name for name in fields} | aliases
