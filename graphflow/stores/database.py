@@ -32,9 +32,9 @@ CREATE TABLE graphflow_runs (
     updated DOUBLE PRECISION NOT NULL, due DOUBLE PRECISION,
     PRIMARY KEY (app, id)
 ){clustered};
-CREATE INDEX graphflow_runs_session ON graphflow_runs (session, app);
-CREATE INDEX graphflow_runs_status ON graphflow_runs (status, app);
-CREATE INDEX graphflow_runs_due ON graphflow_runs (due, app) WHERE due IS NOT NULL;
+CREATE INDEX graphflow_runs_session ON graphflow_runs (session);
+CREATE INDEX graphflow_runs_status ON graphflow_runs (status);
+CREATE INDEX graphflow_runs_due ON graphflow_runs (due) WHERE due IS NOT NULL;
 CREATE TABLE graphflow_checkpoints (
     session BIGINT NOT NULL, kind TEXT NOT NULL, seq BIGINT NOT NULL, payload {bytes} NOT NULL,
     PRIMARY KEY (session, kind)

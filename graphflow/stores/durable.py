@@ -164,7 +164,7 @@ class DurableStore:
             threads.readers.shutdown(wait=False)
             threads.writer.submit("call", threads.readers.shutdown)
             threads.stop()
-            await asyncio.wrap_future(threads.writer.stopped)
+            await threads.writer.courtesy.watch(asyncio.wrap_future(threads.writer.stopped))
 
     def _started(self) -> _Threads:
         with self._starting:
@@ -175,7 +175,8 @@ class DurableStore:
             return self._threads
 
     def _read(self, work: Callable[[], T]) -> Awaitable[T]:
-        return asyncio.wrap_future(self._started().readers.submit(work))
+        threads = self._started()
+        return threads.writer.courtesy.watch(asyncio.wrap_future(threads.readers.submit(work)))
 
     def _write(self, work: Callable[[], T]) -> Awaitable[T]:
         return self._started().writer.submit("call", work)

@@ -18,6 +18,7 @@ _SESSION = f"""s.app, s.name, s.user_id,
     s.run, s.updated, s.first"""
 _RUN = "app, session, id, first, status, updated, due"
 _NUMBER = "(SELECT id FROM graphflow_sessions WHERE app = ? AND name = ?)"
+_IN_APP = "app || '' = ?"  # Unusable as an index, or a planner would walk through all of an application's runs.
 _NAMED = "s.app = v.column1 AND s.name = v.column2"
 _CHECKPOINTS = """INSERT INTO graphflow_checkpoints (session, kind, seq, payload) {rows}
     ON CONFLICT (session, kind) DO UPDATE SET seq = excluded.seq, payload = excluded.payload"""
@@ -147,14 +148,13 @@ class SqlBackend:
     def runs(
         self, app: str, session: str | None, status: Collection[RunStatus] | None, due_by: float | None
     ) -> list[RunInfo]:
-        # One condition, the narrowest, so that no planner picks the index that holds every finished run.
         values: Collection[object]
         if session is not None:
-            where, values = "session = ? AND app = ?", [session]
+            where, values = f"session = ? AND {_IN_APP}", [session]
         elif due_by is not None:
-            where, values = "due <= ? AND app || '' = ?", [due_by]
+            where, values = f"due <= ? AND {_IN_APP}", [due_by]
         elif status is not None:
-            where, values = f"status IN ({','.join('?' * len(status))}) AND app || '' = ?", status
+            where, values = f"status IN ({','.join('?' * len(status))}) AND {_IN_APP}", status
         else:
             where, values = "app = ?", []
         rows = self._database.query(f"SELECT {_RUN} FROM graphflow_runs WHERE {where}", *values, app)
@@ -204,7 +204,7 @@ class SqlBackend:
         start = hold.number * SPAN
         db.execute("DELETE FROM graphflow_records WHERE id BETWEEN ? AND ?", (start, start + last))
         db.execute(
-            "DELETE FROM graphflow_runs WHERE app = ? AND session = ? AND first <= ?", (hold.app, hold.session, last)
+            f"DELETE FROM graphflow_runs WHERE {_IN_APP} AND session = ? AND first <= ?", (hold.app, hold.session, last)
         )
         db.execute("DELETE FROM graphflow_checkpoints WHERE session = ? AND seq <= ?", (hold.number, last))
 

@@ -17,6 +17,7 @@ from typing import Any, Literal
 
 from graphflow.engine.store import StoreError
 from graphflow.stores.backend import Append, Backend, Hold, Unavailable, new_token
+from graphflow.stores.courtesy import Courtesy
 
 MAX_BATCH = 500
 MAX_BATCH_BYTES = 8 << 20
@@ -46,6 +47,7 @@ class Writer:
         self._unfreed: list[Hold] = []
         self._renew_at = 0.0
         self._alive_until = 0.0
+        self.courtesy = Courtesy(self._next_renewal)
         self.stopping = False
         self.stopped: concurrent.futures.Future[None] = concurrent.futures.Future()
         self.stopped.set_running_or_notify_cancel()  # So that a cancelled `close` cannot cancel it.
@@ -57,12 +59,15 @@ class Writer:
             raise StoreError(f"{self._backend.label} was closed while it was in use.")
         future = asyncio.get_running_loop().create_future()
         self._queue.put(_Job(kind, subject, size, future))
-        return future
+        return self.courtesy.watch(future)
 
     def stop(self) -> None:
         """Finish what is queued, end every lease and close the connections."""
         self.stopping = True
         self._queue.put(None)
+
+    def _next_renewal(self) -> float | None:
+        return self._renew_at - monotonic() if (self._held or self._unfreed) and not self.stopping else None
 
     def _work(self) -> None:
         try:
@@ -80,8 +85,9 @@ class Writer:
         queue = self._queue
         jobs: dict[Kind, list[_Job]] = {}
         count = size = 0
+        renewal = self._next_renewal()
         try:
-            job = queue.get(timeout=max(self._renew_at - monotonic(), 0) if self._held or self._unfreed else None)
+            job = queue.get(timeout=None if renewal is None else max(renewal, 0))
         except Empty:
             self._keep_alive()
             return True

@@ -60,8 +60,9 @@ async def test_a_writer_that_was_frozen_and_replaced_cannot_append(store_url, sp
     assert await store.read("app", "s") == [b'"before"', b'"new"']
 
 
-async def test_a_writer_whose_event_loop_is_blocked_keeps_its_lease(store_url, spawn, opened):
-    busy, store = spawn("hold", with_options(store_url, lease=1)), opened(store_url)
+@pytest.mark.parametrize("act", ["hold", "spin"])
+async def test_a_writer_whose_event_loop_is_blocked_or_saturated_keeps_its_lease(store_url, spawn, opened, act):
+    busy, store = spawn(act, with_options(store_url, lease=1)), opened(store_url)
     assert busy.hear() == "holding"
     waiting = asyncio.create_task(store.acquire("app", "s", None))
     await asyncio.wait([waiting], timeout=1.6)

@@ -21,6 +21,26 @@ async def hold(store):
     await lease.release()
 
 
+async def spin(store):
+    """As `hold`, but meanwhile the event loop always has work, in small pieces."""
+
+    async def work():
+        while True:
+            sum(range(50_000))
+            await asyncio.sleep(0)
+
+    working = asyncio.create_task(work())
+    lease = await store.acquire("app", "s", None)
+    await lease.append(b'"before"')
+    say("holding")
+    told = asyncio.Event()
+    asyncio.get_running_loop().add_reader(sys.stdin, told.set)
+    await told.wait()
+    await lease.append(b'"after"')
+    await lease.release()
+    working.cancel()
+
+
 async def count(store):
     """On the word, take the session 15 times, and write what number the record will have."""
     say("ready")
