@@ -4,6 +4,53 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from graphflow.agents.agent import Agent as Agent
+    from graphflow.agents.agent import BaseAgent as BaseAgent
+    from graphflow.agents.agent import InstructionProvider as InstructionProvider
+    from graphflow.agents.agent import LlmAgent as LlmAgent
+    from graphflow.agents.agent import LoopAgent as LoopAgent
+    from graphflow.agents.agent import ParallelAgent as ParallelAgent
+    from graphflow.agents.agent import SequentialAgent as SequentialAgent
+    from graphflow.agents.code.base import BaseCodeExecutor as BaseCodeExecutor
+    from graphflow.agents.code.base import BuiltInCodeExecutor as BuiltInCodeExecutor
+    from graphflow.agents.code.base import CodeResult as CodeResult
+    from graphflow.agents.context import CallbackContext as CallbackContext
+    from graphflow.agents.context import EventActions as EventActions
+    from graphflow.agents.context import InvocationContext as InvocationContext
+    from graphflow.agents.context import ReadonlyContext as ReadonlyContext
+    from graphflow.agents.context import ToolContext as ToolContext
+    from graphflow.agents.errors import AgentError as AgentError
+    from graphflow.agents.errors import ToolError as ToolError
+    from graphflow.agents.events import AgentReply as AgentReply
+    from graphflow.agents.events import CodeEvent as CodeEvent
+    from graphflow.agents.events import Confirmation as Confirmation
+    from graphflow.agents.events import ConfirmationRequest as ConfirmationRequest
+    from graphflow.agents.events import Done as Done
+    from graphflow.agents.events import ToolCallEvent as ToolCallEvent
+    from graphflow.agents.events import ToolResultEvent as ToolResultEvent
+    from graphflow.agents.events import ToolUse as ToolUse
+    from graphflow.agents.events import TransferEvent as TransferEvent
+    from graphflow.agents.events import Turn as Turn
+    from graphflow.agents.events import tool_uses as tool_uses
+    from graphflow.agents.examples import BaseExampleProvider as BaseExampleProvider
+    from graphflow.agents.examples import Example as Example
+    from graphflow.agents.flow_builder import FlowBuilder as FlowBuilder
+    from graphflow.agents.flows import AutoFlow as AutoFlow
+    from graphflow.agents.flows import BaseFlow as BaseFlow
+    from graphflow.agents.flows import LoopFlow as LoopFlow
+    from graphflow.agents.flows import ParallelFlow as ParallelFlow
+    from graphflow.agents.flows import SequentialFlow as SequentialFlow
+    from graphflow.agents.flows import SingleFlow as SingleFlow
+    from graphflow.agents.function_flow import FlowCallable as FlowCallable
+    from graphflow.agents.function_flow import FlowContext as FlowContext
+    from graphflow.agents.stand_in import StandIn as StandIn
+    from graphflow.agents.tools.agent_tool import AgentTool as AgentTool
+    from graphflow.agents.tools.base import BaseTool as BaseTool
+    from graphflow.agents.tools.base import BaseToolset as BaseToolset
+    from graphflow.agents.tools.function import AsyncFunctionTool as AsyncFunctionTool
+    from graphflow.agents.tools.function import FunctionTool as FunctionTool
+    from graphflow.agents.tools.function import LongRunningFunctionTool as LongRunningFunctionTool
+    from graphflow.agents.tools.function import exit_loop as exit_loop
     from graphflow.engine.faults import FlowChanged as FlowChanged
     from graphflow.engine.faults import LimitError as LimitError
     from graphflow.engine.faults import StateConflict as StateConflict
@@ -51,6 +98,7 @@ if TYPE_CHECKING:
     from graphflow.resources.contexts import RunContext as RunContext
     from graphflow.resources.contexts import ThreadContext as ThreadContext
     from graphflow.resources.displayer import EventDisplayer as EventDisplayer
+    from graphflow.resources.llm import Llm as Llm
     from graphflow.resources.locales import LocaleHandler as LocaleHandler
     from graphflow.resources.memory import AgentMemory as AgentMemory
     from graphflow.resources.topic import AgentInstanceTopic as AgentInstanceTopic
@@ -74,6 +122,21 @@ if TYPE_CHECKING:
     from graphflow.workflows.workflow import Workflow as Workflow
 
 _NAMES = {
+    "agents.agent": "Agent BaseAgent InstructionProvider LlmAgent LoopAgent ParallelAgent SequentialAgent",
+    "agents.code.base": "BaseCodeExecutor BuiltInCodeExecutor CodeResult",
+    "agents.context": "CallbackContext EventActions InvocationContext ReadonlyContext ToolContext",
+    "agents.errors": "AgentError ToolError",
+    "agents.events": "AgentReply CodeEvent Confirmation ConfirmationRequest Done ToolCallEvent "
+    "ToolResultEvent ToolUse TransferEvent Turn tool_uses",
+    "agents.examples": "BaseExampleProvider Example",
+    "agents.flow_builder": "FlowBuilder",
+    "agents.flows": "AutoFlow BaseFlow LoopFlow ParallelFlow SequentialFlow SingleFlow",
+    "agents.function_flow": "FlowCallable FlowContext",
+    "agents.stand_in": "StandIn",
+    "agents.tools.agent_tool": "AgentTool",
+    "agents.tools.base": "BaseTool BaseToolset",
+    "agents.tools.function": "AsyncFunctionTool FunctionTool LongRunningFunctionTool exit_loop",
+    "resources.llm": "Llm",
     "engine.faults": "FlowChanged LimitError StateConflict StateError",
     "engine.state": "State",
     "engine.store": "Store StoreError",

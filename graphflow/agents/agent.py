@@ -1,0 +1,168 @@
+"""`Agent`: the description of one agent and its children. `compiler` turns it into a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypedDict, Unpack
+
+from pydantic import BaseModel
+
+from graphflow.graph import hints
+from graphflow.graph.model import Flow, Graph
+from graphflow.graph.policy import Retry
+from graphflow.graph.text import suggestion
+
+if TYPE_CHECKING:
+    from google.genai import types
+
+    from graphflow.agents.code.base import BaseCodeExecutor
+    from graphflow.agents.compiler import Compiled
+    from graphflow.agents.context import InvocationContext
+    from graphflow.agents.examples import BaseExampleProvider, Example
+    from graphflow.agents.flows import BaseFlow
+    from graphflow.agents.function_flow import FlowCallable
+    from graphflow.agents.tools.base import BaseTool, BaseToolset
+    from graphflow.resources.model_calls import Model
+
+InstructionProvider = Callable[["InvocationContext"], str | Awaitable[str]]
+Callbacks = Callable[..., Any] | Sequence[Callable[..., Any]] | None
+"""A function, or several: the first to return a value ends the chain."""
+
+FlowName = Literal["auto", "single", "sequential", "loop", "parallel"]
+
+
+class AgentOptions(TypedDict, total=False):
+    """See docs/agents.md."""
+
+    model: Model | None
+    instruction: str | InstructionProvider | None
+    global_instruction: str | InstructionProvider | None
+    description: str
+    tools: Sequence[Callable[..., Any] | BaseTool | BaseToolset]
+    children: Sequence[Flow]
+    sub_agents: Sequence[Flow]
+    flow: FlowName | BaseFlow | FlowCallable
+    max_iterations: int | None
+    disallow_transfer_to_parent: bool
+    disallow_transfer_to_peers: bool
+    generate_content_config: types.GenerateContentConfig | dict[str, Any] | None
+    examples: Sequence[Example] | BaseExampleProvider | None
+    greeting_prompt: str | None
+    planning: bool
+    code_executor: BaseCodeExecutor | None
+    input_schema: type[BaseModel] | None
+    output_schema: type[BaseModel] | None
+    output_key: str | None
+    include_contents: Literal["default", "none"]
+    retry: int | Retry | None
+    timeout: float | None
+    before_agent_callback: Callbacks
+    after_agent_callback: Callbacks
+    before_model_callback: Callbacks
+    after_model_callback: Callbacks
+    before_tool_callback: Callbacks
+    after_tool_callback: Callbacks
+
+
+class BaseAgent:
+    """What every agent has. A subclass may give any attribute another default in its class body."""
+
+    # In slots, so that `vars` holds only what the user has set, which is how a later change is noticed.
+    __slots__ = ("__dict__", "__weakref__", "_compiled", "scopes", "source")
+
+    model: Model | None = None
+    instruction: str | InstructionProvider | None = None
+    global_instruction: str | InstructionProvider | None = None
+    description: str = ""
+    flow: FlowName | BaseFlow | FlowCallable = "auto"
+    max_iterations: int | None = None
+    disallow_transfer_to_parent: bool = False
+    disallow_transfer_to_peers: bool = False
+    generate_content_config: types.GenerateContentConfig | dict[str, Any] | None = None
+    examples: Sequence[Example] | BaseExampleProvider | None = None
+    greeting_prompt: str | None = None
+    planning: bool = False
+    code_executor: BaseCodeExecutor | None = None
+    input_schema: type[BaseModel] | None = None
+    output_schema: type[BaseModel] | None = None
+    output_key: str | None = None
+    include_contents: Literal["default", "none"] = "default"
+    retry: int | Retry | None = None
+    timeout: float | None = None
+    before_agent_callback: Callbacks = None
+    after_agent_callback: Callbacks = None
+    before_model_callback: Callbacks = None
+    after_model_callback: Callbacks = None
+    before_tool_callback: Callbacks = None
+    after_tool_callback: Callbacks = None
+    tools: list[Callable[..., Any] | BaseTool | BaseToolset]
+    children: list[Flow]
+
+    _SPELLINGS: ClassVar[dict[str, str]] = {"sub_agents": "children"}
+
+    def __init__(self, name: str, **options: Unpack[AgentOptions]) -> None:
+        self.source = hints.caller()
+        self._compiled: Compiled | None = None
+        self.name = name
+        for option in options.keys() - AgentOptions.__optional_keys__:
+            known = sorted(AgentOptions.__optional_keys__)
+            raise TypeError(f"{type(self).__name__} has no attribute {option!r}. {suggestion(option, known)}")
+        if "children" in options and "sub_agents" in options:
+            raise TypeError("children and sub_agents are two names for one attribute; give one of them.")
+        lists = {option: getattr(type(self), option, ()) for option in ("tools", "children")}
+        given: dict[str, Any] = {**lists, **options}
+        for option, value in given.items():
+            option = self._SPELLINGS.get(option, option)
+            is_list = option in lists and isinstance(value, list | tuple | None)
+            setattr(self, option, list(value or ()) if is_list else value)
+        # Postponed annotations can name local classes, which are gone by the time that the tree is compiled.
+        functions = filter(callable, self.tools) if isinstance(self.tools, list) else ()
+        self.scopes = [scope for each in functions for scope in hints.local_scopes(each)]
+
+    @property
+    def sub_agents(self) -> list[Flow]:
+        """ADK's name for `children`."""
+        return self.children
+
+    def find_agent(self, name: str) -> BaseAgent | None:
+        """This agent or the descendant of that name."""
+        if name == self.name:
+            return self
+        found = (child.find_agent(name) for child in self.children if isinstance(child, BaseAgent))
+        return next(filter(None, found), None)
+
+    def to_graph(self) -> Graph:
+        """Compile the tree with this agent as its root. The graph is kept until an agent in it changes."""
+        if self._compiled is None or not self._compiled.is_current:
+            from graphflow.agents.compiler import compile_tree
+
+            self._compiled = compile_tree(self)
+        return self._compiled.graph
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+
+class Agent(BaseAgent):
+    """An agent: a model with tools, or a flow of child agents. Its attributes are checked when it is compiled."""
+
+
+LlmAgent = Agent
+
+
+class SequentialAgent(BaseAgent):
+    """ADK's spelling of `Agent(flow="sequential")`."""
+
+    flow = "sequential"
+
+
+class LoopAgent(BaseAgent):
+    """ADK's spelling of `Agent(flow="loop")`."""
+
+    flow = "loop"
+
+
+class ParallelAgent(BaseAgent):
+    """ADK's spelling of `Agent(flow="parallel")`."""
+
+    flow = "parallel"

@@ -1,0 +1,92 @@
+"""Calls the user's functions, sync or async, and checks what the six callbacks return."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from graphflow.agents.errors import AgentError
+from graphflow.engine.threads import in_thread
+from graphflow.graph import hints
+
+if TYPE_CHECKING:
+    from graphflow.agents.agent import BaseAgent
+
+PARAMETERS = {
+    "before_agent_callback": ("invocation_context",),
+    "after_agent_callback": ("invocation_context",),
+    "before_model_callback": ("invocation_context", "llm_request"),
+    "after_model_callback": ("invocation_context", "llm_response"),
+    "before_tool_callback": ("invocation_context", "tool", "args", "tool_context"),
+    "after_tool_callback": ("invocation_context", "tool", "args", "tool_context", "response"),
+}
+_ADK_NAMES = {"callback_context": "invocation_context", "tool_response": "response"}
+
+
+def awaitable(func: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
+    """The function as an async one. A plain one runs in a thread, so that it cannot block other runs."""
+    return func if hints.is_async(func) else partial(_off_loop, func)
+
+
+async def _off_loop(func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    value = await in_thread(func, *args, **kwargs)
+    return await value if inspect.isawaitable(value) else value
+
+
+def as_list(given: Any) -> list[Any]:
+    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+
+
+def plan_call(func: Callable[..., Any], offered: tuple[str, ...]) -> dict[str, int] | slice | None:
+    """Which of the offered values the function takes: by name if it uses their names, else by position.
+
+    ADK's tool callbacks have no `invocation_context`, so those that lack it work too. None if it takes neither.
+    """
+    signature = inspect.signature(func)
+    named = {name: _ADK_NAMES.get(name, name) for name in signature.parameters}
+    by_keyword = all(each.kind is not each.POSITIONAL_ONLY for each in signature.parameters.values())
+    if by_keyword and named and set(named.values()) <= set(offered):
+        return {name: offered.index(meaning) for name, meaning in named.items()}
+    for skipped in (0, 1) if "tool" in offered else (0,):
+        try:
+            signature.bind(*offered[skipped:])
+        except TypeError:
+            continue
+        return slice(skipped, None)
+    return None
+
+
+class Chain:
+    """The callbacks of one attribute. The first to return a value ends the chain."""
+
+    def __init__(self, agent: BaseAgent, attribute: str) -> None:
+        self._title = f"The {attribute} of {agent.name}"
+        functions = as_list(getattr(agent, attribute))
+        self._calls = [(awaitable(each), plan_call(each, PARAMETERS[attribute])) for each in functions]
+
+    async def __call__(self, expected: type, *values: Any) -> Any:
+        for call, plan in self._calls:
+            if isinstance(plan, dict):
+                returned = await call(**{name: values[index] for name, index in plan.items()})
+            else:
+                returned = await call(*values[plan or slice(None)])
+            if returned is not None:
+                if not isinstance(returned, expected):
+                    raise AgentError(
+                        f"{self._title} returned {type(returned).__name__}; return a {expected.__name__}, or None."
+                    )
+                return returned
+        return None
+
+
+class Hooks:
+    """An agent's callbacks; None where it has none."""
+
+    def __init__(self, agent: BaseAgent) -> None:
+        chains = (Chain(agent, name) if as_list(getattr(agent, name)) else None for name in PARAMETERS)
+        self.before_agent, self.after_agent, self.before_model, self.after_model, self.before_tool, self.after_tool = (
+            chains
+        )
+        self.sees_tools = bool(self.before_tool or self.after_tool)

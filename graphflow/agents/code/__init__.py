@@ -1,0 +1,1 @@
+"""Code executors: where the code that a model writes is run."""

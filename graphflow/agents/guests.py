@@ -1,0 +1,80 @@
+"""Adapts a flow that is not an agent, such as a `Workflow`, to being an agent's child."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from pydantic import JsonValue
+from pydantic_core import to_json
+
+from graphflow.agents import turns
+from graphflow.agents.context import InvocationContext
+from graphflow.agents.errors import AgentError
+from graphflow.agents.events import AgentReply, ContentMessageEvent
+from graphflow.agents.typed import typed
+from graphflow.events import ControlEvent, EscalationEvent, StartEvent, StopEvent, UserMessageEvent
+from graphflow.graph.model import EventType, Graph
+from graphflow.graph.nodes import FrontEndOptions
+from graphflow.resources.deferred import messages
+
+if TYPE_CHECKING:
+    from graphflow.agents.tree import Member
+
+
+def start_of(graph: Graph) -> EventType:
+    """The start event that an agent gives a flow: a user's message, if it takes one."""
+    starts = graph.start_events
+    return UserMessageEvent if issubclass(UserMessageEvent, starts) else starts[0]
+
+
+def result_of(stop: StopEvent) -> JsonValue:
+    """A stop's `result`, or the fields that its class adds."""
+    inherited = (AgentReply if isinstance(stop, AgentReply) else StopEvent).model_fields
+    if own := stop.model_dump(mode="json", exclude=set(inherited)):
+        return own if stop.result is None else {**own, "result": stop.result}
+    return stop.result
+
+
+def ending_types(graph: Graph) -> list[EventType]:
+    return [each for each in (StopEvent, EscalationEvent) if any(issubclass(edge.event, each) for edge in graph.exits)]
+
+
+def reply_of(guest: Member, ending: ControlEvent, context: InvocationContext) -> ControlEvent:
+    """Put a guest's ending in the history, so that the agents after it know of it, and word it as an agent's."""
+    chat, activation = context.chat, context.activation
+    if isinstance(ending, EscalationEvent):
+        chat.add(activation, "reply", messages.from_model(f"I cannot go on. {ending.reason}".strip()), guest.name)
+        return EscalationEvent(reason=ending.reason)
+    assert isinstance(ending, StopEvent)
+    result = result_of(ending)
+    text = ending.final_message or ("" if result is None else to_json(result).decode())
+    if text:
+        chat.add(activation, "answer", messages.from_model(text), guest.name)
+    return AgentReply(agent=guest.name, final_message=text, result=result)
+
+
+def guest_adapters(guest: Member, graph: Graph, takes: Any) -> FrontEndOptions:
+    start = start_of(graph)
+
+    async def enter(event: ControlEvent, context: InvocationContext) -> ControlEvent:
+        message = context.user_message
+        if isinstance(message, ContentMessageEvent):
+            message = UserMessageEvent(text=message.text, attachments=messages.attachments_of(context.user_content))
+        if isinstance(message, start):
+            return message
+        try:
+            return turns.typed_input(context, start, guest.name)
+        except AgentError:
+            required = {name for name, field in start.model_fields.items() if field.is_required()}
+            if required or not issubclass(start, StartEvent):
+                raise
+            return start(**dict(message)) if issubclass(start, UserMessageEvent) else start()
+
+    async def leave(ending: ControlEvent, context: InvocationContext) -> ControlEvent:
+        return reply_of(guest, ending, context)
+
+    adapters: FrontEndOptions = {"input": typed(enter, [start], event=takes, context=InvocationContext)}
+    if endings := ending_types(graph):
+        returns = [AgentReply if each is StopEvent else each for each in endings]
+        adapters["output"] = typed(leave, returns, ending=StopEvent | EscalationEvent, context=InvocationContext)
+    return adapters

@@ -1,0 +1,123 @@
+"""The `llm` nodes of an agent: each execution is one model call, and says by its event what follows."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from pydantic import ValidationError
+
+from graphflow.agents.context import InvocationContext
+from graphflow.agents.errors import AgentError
+from graphflow.agents.events import CodeEvent, Done, ToolCallEvent
+from graphflow.agents.prompts import Prompter
+from graphflow.agents.turns import TURN
+from graphflow.events import ControlEvent
+from graphflow.models import LOCAL_CALL_ID, LlmRequest, LlmResponse, OnChunk, check_reply
+from graphflow.resources import model_calls
+from graphflow.resources.deferred import messages, types
+
+_DONE = Done()
+_CODE_BLOCK = re.compile(r"^ *```(?:python3?|py|tool_code)[ \t\r]*\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
+_CARRY_OUT = "Now carry out your plan, step by step, and then answer the user."
+_REJECTED = -1
+"""The `index` of a message that sends an answer back for not fitting the schema."""
+
+
+async def plan(prompter: Prompter, event: ControlEvent, context: InvocationContext) -> ControlEvent:
+    activation, chat = context.activation, context.chat
+    response = await _ask(prompter, context, model_calls.shown_by(activation, as_thought=True), False)
+    if response.text:
+        chat.add(activation, "private", messages.from_model(response.text))
+        chat.add(activation, "private", messages.user_content(_CARRY_OUT))
+    return TURN
+
+
+async def reply(prompter: Prompter, event: ControlEvent, context: InvocationContext) -> Any:
+    agent, activation, chat = context.agent, context.activation, context.chat
+    show = model_calls.shown_by(activation)
+    response = await _ask(prompter, context, show, agent.output_schema is not None)
+    content = response.content
+    assert content is not None
+    if response.function_calls:
+        return _calls(context, content)
+    executor = agent.code_executor
+    if executor and not executor.is_built_in and (block := _CODE_BLOCK.search(response.text)):
+        # What follows the block was written without knowing its output.
+        chat.add(activation, "reply", messages.from_model(response.text[: block.end()]))
+        return CodeEvent(agent=agent.name, code=block[1])
+    if schema := agent.output_schema:
+        try:
+            schema.model_validate_json(model_calls.unfenced(response.text))
+        except ValidationError as error:
+            if sum(each.index == _REJECTED for each in chat.own(activation)) >= model_calls.MAX_CORRECTIONS:
+                tries, faults = model_calls.MAX_CORRECTIONS + 1, model_calls.faults(error)
+                raise AgentError(
+                    f"the output of {agent.name} does not fit {schema.__name__} after {tries} tries: {faults}"
+                ) from None
+            chat.add(activation, "private", content)
+            chat.add(activation, "private", messages.user_content(model_calls.correction(error)), index=_REJECTED)
+            return TURN
+        if show:
+            show(model_calls.unfenced(response.text), False)
+    chat.add(activation, "answer", content)
+    return _DONE
+
+
+async def _ask(prompter: Prompter, context: InvocationContext, show: OnChunk | None, withhold: bool) -> LlmResponse:
+    """The model's reply, or a callback's. With `withhold` only its thoughts are shown."""
+    member, activation = context.member, context.activation
+    before, after = member.hooks.before_model, member.hooks.after_model
+    llm = model_calls.choose_model(member.model, context.binding, activation)
+    if llm is None:
+        raise AgentError(f"{member.name} has no model: set model= on it or on an agent above it, or Runner(model=...)")
+    request = LlmRequest(llm.model, context.chat.contents(activation), await prompter.config(context))
+    if show and withhold:
+        show = _thoughts_only(show)
+    response = None
+    if before:
+        request.contents = [messages.private_copy(each) for each in request.contents]
+        request.config = request.config.model_copy(deep=True)
+        response = await before(LlmResponse, context, request)
+    if response is None:
+        response = await model_calls.call_model(llm, request, activation, None if after else show)
+        if not after:
+            return response
+        assert response.content is not None
+        response = replace(response, content=messages.private_copy(response.content))
+        response = await after(LlmResponse, context, response) or response
+    checked = check_reply(response, f"a callback of {member.name}")
+    for part in checked.parts:
+        if part.text and show:
+            show(part.text, bool(part.thought))
+    return checked
+
+
+def _thoughts_only(show: OnChunk) -> OnChunk:
+    return lambda text, thought: thought and show(text, True)
+
+
+def _calls(context: InvocationContext, content: types.Content) -> list[ToolCallEvent]:
+    """Log a reply that calls tools, with an id of its own on every call."""
+    chat = context.chat
+    event_id = f"{chat.thread}-{chat.turn}-{context.activation.execution.key[2]}"
+    calls: dict[str, ToolCallEvent] = {}
+    parts = []
+    for part in content.parts or ():
+        if call := part.function_call:
+            call_id = call.id
+            if not call_id or call_id in calls:
+                call_id = f"{LOCAL_CALL_ID}{event_id}-{len(calls)}"
+                part = part.model_copy(update={"function_call": call.model_copy(update={"id": call_id})})
+            calls[call_id] = ToolCallEvent(
+                agent=chat.author,
+                tool=call.name or "",
+                call_id=call_id,
+                args=call.args or {},
+                index=len(calls),
+                event_id=event_id,
+            )
+        parts.append(part)
+    chat.add(context.activation, "reply", content.model_copy(update={"parts": parts}))
+    return list(calls.values())

@@ -1,0 +1,168 @@
+"""What the nodes of a tool do: ask for confirmation, call the callbacks and the tool, and record the result."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from pydantic_core import PydanticSerializationError, from_json, to_json
+
+from graphflow.agents.callbacks import awaitable
+from graphflow.agents.context import InvocationContext, ToolContext
+from graphflow.agents.errors import AgentError, ToolError
+from graphflow.agents.events import Call, ClearedCall, Confirmation, ConfirmationRequest, Outcome, ToolResultEvent
+from graphflow.agents.stand_in import StandIn
+from graphflow.agents.tools.agent_tool import AgentTool
+from graphflow.agents.tools.base import BaseTool, InvalidArguments
+from graphflow.agents.tools.function import RESOURCE
+from graphflow.events import ControlEvent
+from graphflow.graph.text import suggestion
+from graphflow.resources.deferred import messages
+
+
+async def run_tool(tool: BaseTool, call: Call, context: InvocationContext, **resources: Any) -> ToolResultEvent:
+    inner = ToolContext(context, call, {name.removeprefix(RESOURCE): value for name, value in resources.items()})
+    supplied, args = context.binding.supplies.resources, _own(call.args)
+    outcome: Outcome = "skipped"
+    try:
+        before = context.member.hooks.before_tool
+        if not before or (response := await before(dict, context, tool, args, inner)) is None:
+            valid = tool.validate(args, supplied)
+            if (stand_in := supplied.get(StandIn)) and not tool.is_internal:
+                response = await stand_in.call_tool(tool, valid, inner, partial(tool.invoke, valid, inner))
+            else:
+                response = await tool.invoke(valid, inner)
+            outcome = "ok"
+    except ToolError as error:
+        response, outcome = _failure(error)
+    return await _conclude(tool, args, inner, context, response, outcome)
+
+
+async def open_agent(tool: AgentTool, call: Call, context: InvocationContext) -> ControlEvent:
+    """All that comes before an `AgentTool`'s sub-graph."""
+    inner, args = ToolContext(context, call, {}), _own(call.args)
+    outcome: Outcome = "skipped"
+    try:
+        before = context.member.hooks.before_tool
+        if not before or (response := await before(dict, context, tool, args, inner)) is None:
+            return ClearedCall(call, args=_as_json(tool, tool.validate(args)))
+    except ToolError as error:
+        response, outcome = _failure(error)
+    return await _conclude(tool, args, inner, context, response, outcome)
+
+
+async def enter_agent(tool: AgentTool, call: Call, context: InvocationContext) -> ControlEvent:
+    return tool.start_event(call.args, context.user_message.locale)
+
+
+async def leave_agent(tool: AgentTool, ending: ControlEvent, call: Call, context: InvocationContext) -> ToolResultEvent:
+    return await _conclude(tool, _own(call.args), ToolContext(context, call, {}), context, tool.response(ending), "ok")
+
+
+async def ask(tool: BaseTool, call: Call, context: InvocationContext) -> ControlEvent:
+    """Nobody is asked about a call that could not run anyway."""
+    try:
+        valid = tool.validate(_own(call.args), context.binding.supplies.resources)
+    except ToolError as error:
+        return _record(call, context, *_failure(error))
+    rule = tool.require_confirmation
+    if callable(rule) and not await _applies(rule, valid, ToolContext(context, call, {})):
+        return ClearedCall(call)
+    prompt = f"May {call.agent} call {tool.name} with {to_json(call.args).decode()}?"
+    return ConfirmationRequest(prompt=prompt, tool=tool.name, args=call.args, call_id=call.call_id)
+
+
+async def decide(call: Call, answer: Confirmation, context: InvocationContext) -> ControlEvent:
+    if answer.approved:
+        return ClearedCall(call)
+    reason = f" The reason: {answer.reason}" if answer.reason else ""
+    return _record(call, context, {"error": f"This call was refused, so the tool did not run.{reason}"}, "refused")
+
+
+async def queue(calls: Sequence[Call]) -> list[ClearedCall]:
+    return [ClearedCall(call) for call in sorted(calls, key=lambda call: call.index)]
+
+
+async def unknown(known: Sequence[str], call: Call, context: InvocationContext) -> ToolResultEvent:
+    return _record(
+        call, context, {"error": f"There is no tool {call.tool!r}. {suggestion(call.tool, known)}"}, "invalid"
+    )
+
+
+async def _applies(rule: Callable[..., Any], args: dict[str, Any], context: ToolContext) -> Any:
+    """A rule takes the arguments that it names, or all of them as one dict."""
+    parameters = inspect.signature(rule).parameters
+    offered = {**args, "tool_context": context}
+    if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        return await awaitable(rule)(**offered if "tool_context" in parameters else args)
+    first = next(iter(parameters.values()), None)
+    leading = [args] if first and first.name not in offered and first.default is first.empty else []
+    return await awaitable(rule)(*leading, **{name: offered[name] for name in parameters if name in offered})
+
+
+def _failure(error: ToolError) -> tuple[dict[str, Any], Outcome]:
+    return {"error": str(error)}, "invalid" if isinstance(error, InvalidArguments) else "error"
+
+
+def _own(args: dict[str, Any]) -> dict[str, Any]:
+    """A copy that a callback or a tool may change, since the history holds the original."""
+    copied: dict[str, Any] = from_json(to_json(args))
+    return copied
+
+
+def _as_json(tool: BaseTool, value: Any) -> dict[str, Any]:
+    """A copy in plain JSON values, so that every store gives back what the model was first told."""
+    try:
+        text = to_json(
+            value if isinstance(value, dict) else {"result": value}, bytes_mode="base64", inf_nan_mode="strings"
+        )
+    except PydanticSerializationError as error:
+        raise AgentError(f"the result of the tool {tool.name} cannot be written as JSON: {error}") from None
+    plain: dict[str, Any] = from_json(text)
+    return plain
+
+
+async def _conclude(
+    tool: BaseTool, args: dict[str, Any], inner: ToolContext, context: InvocationContext, value: Any, outcome: Outcome
+) -> ToolResultEvent:
+    member, actions = context.member, inner.actions
+    response = _as_json(tool, value)
+    if after := member.hooks.after_tool:
+        replacement = await after(dict, context, tool, args, inner, response)
+        response = _as_json(tool, response if replacement is None else replacement)
+    target = actions.transfer_to_agent
+    if target == member.name:
+        target = None
+    elif target and target not in member.holders:
+        response["error"] = (
+            f"The conversation cannot be transferred to {target!r}. {suggestion(target, member.holders)}"
+        )
+        target = None
+    return _record(
+        inner.call,
+        context,
+        response,
+        outcome,
+        escalate=bool(actions.escalate),
+        transfer=target or None,
+        skip_summarization=bool(actions.skip_summarization or (tool.skip_summarization and outcome == "ok")),
+    )
+
+
+def _record(
+    call: Call, context: InvocationContext, response: dict[str, Any], outcome: Outcome, **actions: Any
+) -> ToolResultEvent:
+    """The result goes in the history with the node's own record, so the model learns of it even if a sibling fails."""
+    content = messages.from_user([messages.result_part(call.call_id, call.tool, response)])
+    context.chat.add(context.activation, "result", content, index=call.index)
+    return ToolResultEvent(
+        agent=call.agent,
+        tool=call.tool,
+        call_id=call.call_id,
+        response=response,
+        outcome=outcome,
+        index=call.index,
+        **actions,
+    )

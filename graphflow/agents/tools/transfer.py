@@ -1,0 +1,39 @@
+"""The `transfer_to_agent` tool, which the `auto` flow gives an agent that has someone to hand over to."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphflow.agents.context import ToolContext
+from graphflow.agents.errors import ToolError
+from graphflow.agents.tools.base import BaseTool, InvalidArguments, Supplied
+
+
+class TransferTool(BaseTool):
+    name = "transfer_to_agent"
+    description = "Hand the conversation to another agent, which then answers the user in your place."
+    takes_context = False
+    is_internal = True
+
+    def __init__(self, targets: Sequence[str]) -> None:
+        self.targets = list(targets)
+        choice = {"type": "string", "enum": self.targets}
+        self.parameters = {"type": "object", "properties": {"agent_name": choice}, "required": ["agent_name"]}
+
+    def validate(self, args: dict[str, Any], supplied: Supplied = ()) -> dict[str, Any]:
+        if args.get("agent_name") not in self.targets:
+            raise InvalidArguments(
+                f"You cannot transfer to {args.get('agent_name')!r}. agent_name is one of: {', '.join(self.targets)}."
+            )
+        return args
+
+    async def run_async(self, *, args: dict[str, Any], tool_context: ToolContext) -> Any:
+        reply = next(each for each in tool_context.chat.own(tool_context.activation) if each.kind == "reply")
+        for earlier in reply.calls[: tool_context.call.index]:
+            if earlier.name == self.name and (first := (earlier.args or {}).get("agent_name")) in self.targets:
+                raise ToolError(
+                    f"Only one transfer can be made at a time, and this reply transfers to {first} already."
+                )
+        tool_context.actions.transfer_to_agent = args["agent_name"]
+        return {"transferred_to": args["agent_name"]}

@@ -1,0 +1,169 @@
+"""The first and the last node of every agent: its input, its own two callbacks, and its output."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, JsonValue, ValidationError
+from pydantic_core import to_json
+
+from graphflow.agents.context import InvocationContext
+from graphflow.agents.errors import AgentError
+from graphflow.agents.events import AgentReply, ContentMessageEvent, Done, TransferEvent, Turn
+from graphflow.events import ControlEvent, EscalationEvent, StopEvent, UserMessageEvent
+from graphflow.resources.deferred import messages, types
+from graphflow.resources.model_calls import faults, shown_by, unfenced
+
+Schema = TypeVar("Schema", bound=BaseModel)
+TURN = Turn()
+
+
+def convert_input(schema: type[BaseModel] | None, value: Any) -> Any:
+    """A run may also start from a `types.Content`, and with an `input_schema` from a dict or an instance of that."""
+    if isinstance(value, str | UserMessageEvent | None):
+        return value
+    if schema and isinstance(value, schema):
+        return value.model_dump_json(by_alias=True)
+    if isinstance(value, Mapping):
+        is_message = "text" in value and value.keys() <= UserMessageEvent.model_fields.keys()
+        if schema and not (is_message and "text" not in schema.model_fields):
+            return to_json(value).decode()
+        return value
+    if isinstance(value, types.Part):
+        value = types.Content(parts=[value])
+    if not isinstance(value, types.Content):
+        return value
+    content = value.model_dump(mode="json", exclude_none=True)
+    if [list(part) for part in content.get("parts", ())] in ([], [["text"]]):
+        return messages.text_of(value)
+    return ContentMessageEvent(text=messages.text_of(value), content=content)
+
+
+def admit(context: InvocationContext) -> str | None:
+    """Add the user's message to the history, and return its `late_caller`."""
+    content, chat, activation = context.user_content, context.chat, context.activation
+    if not content.parts and context.agent.greeting_prompt and not chat.log(activation):
+        content = messages.user_content(context.agent.greeting_prompt)
+    chat.add(activation, "input", content, "user")
+    return late_caller(context, content)
+
+
+def late_caller(context: InvocationContext, content: types.Content | None = None) -> str | None:
+    """If the user's message is the late result of a tool, the agent that made the call."""
+    if not isinstance(context.user_message, ContentMessageEvent):
+        return None
+    parts = (content or context.user_content).parts or ()
+    callers = {_caller(context, part.function_response) for part in parts if part.function_response}
+    if len(callers) > 1:
+        raise AgentError(f"the message has results for {' and '.join(sorted(callers))}; send one message for each")
+    return callers.pop() if callers else None
+
+
+def _caller(context: InvocationContext, result: types.FunctionResponse) -> str:
+    """Also fills in the name of the tool, which the sender may leave out."""
+    slow = {
+        (each.name, tool.name) for each in context.member.root.walk() for tool in each.tools if tool.is_long_running
+    }
+    for message in reversed(context.chat.log(context.activation)):
+        for call in message.calls if message.kind == "reply" else ():
+            if call.id == result.id and result.name in (None, call.name) and (message.author, call.name) in slow:
+                result.name = call.name
+                return message.author
+    raise AgentError(
+        f"the message has a result for the call {result.id!r}, but no AsyncFunctionTool got that call in this session; "
+        "use the tool_context.function_call_id of the call"
+    )
+
+
+def answers(context: InvocationContext, since: int = 0) -> Iterator[str]:
+    """The answers to the present message that were given from the frame `since` on, newest first."""
+    recent = context.chat.recent(context.activation)
+    return (message.text for message in recent if message.kind == "answer" and message.turn >= since)
+
+
+def typed_input(context: InvocationContext, schema: type[Schema], taker: str) -> Schema:
+    """A child's input as JSON: the answer before it if that fits, else the user's message."""
+    problems = []
+    for text in (next(answers(context), None), context.user_message.text):
+        if text is not None:
+            try:
+                return schema.model_validate_json(unfenced(text))
+            except ValidationError as error:
+                problems.append(faults(error))
+    raise AgentError(f"the input of {taker} must be JSON that fits {schema.__name__}: {problems[0]}")
+
+
+def say(context: InvocationContext, content: types.Content, author: str = "") -> str:
+    """Add an answer that no model gave, and return its text."""
+    content = messages.private_copy(content)
+    content.role = "model"
+    context.chat.add(context.activation, "answer", content, author)
+    text = messages.text_of(content)
+    if text and (show := shown_by(context.activation)):
+        show(text, False)
+    return text
+
+
+async def begin(event: ControlEvent, context: InvocationContext) -> ControlEvent:
+    member = context.member
+    caller = admit(context) if isinstance(event, UserMessageEvent) else None
+    if (schema := member.agent.input_schema) and not (caller or late_caller(context)):
+        typed_input(context, schema, member.name)
+    if (before := member.hooks.before_agent) and (content := await before(types.Content, context)):
+        return _reply(context, say(context, content), None)
+    return TURN
+
+
+async def finish(event: ControlEvent, context: InvocationContext) -> ControlEvent:
+    member, chat = context.member, context.chat
+    ending: ControlEvent = event
+    if isinstance(event, Done):
+        text = event.output if event.text is None else say(context, messages.from_model(event.text))
+        if event.escalate is not None:
+            ending = EscalationEvent(reason=event.escalate)
+        elif event.transfer is not None:
+            chat.add(context.activation, "handover", None, event.transfer)
+            ending = TransferEvent(agent=member.name, to=event.transfer)
+        else:
+            if text is None:
+                text = next(answers(context, chat.turn), "") if event.result is None else _as_text(event.result)
+            ending = _reply(context, text, event.result)
+    elif isinstance(event, StopEvent) and not isinstance(event, TransferEvent):
+        ending = _reply(context, event.final_message or "", event.result)
+    if (after := member.hooks.after_agent) and (content := await after(types.Content, context)):
+        added = say(context, content)
+        if isinstance(ending, AgentReply) and not member.agent.output_schema:
+            ending = ending.model_copy(
+                update={"final_message": "\n\n".join(filter(None, (ending.final_message, added)))}
+            )
+    del context.activation.run.scratch[context.activation.execution.frame]
+    return ending
+
+
+def _as_text(result: JsonValue) -> str:
+    if isinstance(result, dict) and list(result) == ["result"] and isinstance(result["result"], str):
+        return result["result"]
+    return to_json(result).decode()
+
+
+def fits(schema: type[BaseModel], result: JsonValue) -> bool:
+    """Whether a tool's result can stand as the output of an agent with this schema."""
+    try:
+        schema.model_validate_json(unfenced(_as_text(result)))
+    except ValidationError:
+        return False
+    return True
+
+
+def _reply(context: InvocationContext, text: str, result: JsonValue) -> AgentReply:
+    agent = context.agent
+    if schema := agent.output_schema:
+        text = unfenced(text)
+        try:
+            result = schema.model_validate_json(text).model_dump(mode="json", by_alias=True)
+        except ValidationError as error:
+            raise AgentError(f"the output of {agent.name} does not fit {schema.__name__}: {faults(error)}") from None
+    if agent.output_key:
+        context.state[agent.output_key] = result if schema or (result is not None and not text) else text
+    return AgentReply(agent=agent.name, final_message=text, result=result)

@@ -1,0 +1,166 @@
+"""`Chat`: one turn's place in a chat's log, and the log as that turn's model reads it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from graphflow.engine.activation import Activation
+from graphflow.engine.records import SpaceName
+from graphflow.resources.deferred import messages, types
+
+if TYPE_CHECKING:
+    from graphflow.resources.messages import Branch, Kind, Message
+
+SESSION_LOG: tuple[SpaceName, str] = ("session", "history")
+_NO_RESULT = {"error": "This call was interrupted and has no result."}
+
+
+def thread_name(run_id: str, place: object) -> str:
+    """A short name for one place in one run, which a resume does not change."""
+    return hashlib.blake2s(repr((run_id, place)).encode(), digest_size=6).hexdigest()
+
+
+@dataclass(slots=True)
+class _Round:
+    """A reply that calls tools, the results so far, and where in the request they go."""
+
+    reply: Message
+    results: list[Message | None]
+    position: int
+
+
+class Chat:
+    """A turn reads the log as it was when the turn began, and from then on only what it adds itself."""
+
+    def __init__(
+        self,
+        log: tuple[SpaceName, str],
+        author: str,
+        thread: str,
+        turn: int,
+        branch: Branch = (),
+        *,
+        recalls: bool = True,
+    ) -> None:
+        self._space, self._name = log
+        self.author = author
+        self.thread = thread
+        self.turn = turn
+        self._branch = branch
+        self._recalls = recalls
+        self._read = 0
+        self._contents: list[types.Content] = []
+        self._rounds: dict[tuple[str, int], _Round] = {}
+
+    def log(self, activation: Activation) -> Sequence[Message]:
+        return activation.log(self._space, self._name, messages.Message)
+
+    def add(
+        self, activation: Activation, kind: Kind, content: types.Content | None, author: str = "", index: int = 0
+    ) -> None:
+        """Append a message when the node commits."""
+        message = messages.Message(
+            kind=kind,
+            author=author or self.author,
+            thread=self.thread,
+            turn=self.turn,
+            content=content,
+            index=index,
+            branch=self._branch,
+        )
+        activation.append(self._space, self._name, message)
+
+    def recent(self, activation: Activation) -> Iterator[Message]:
+        """The messages of this thread that this turn may see, newest first, back to the input that began it."""
+        for message in reversed(self.log(activation)):
+            if message.thread == self.thread and not self._is_beside(message):
+                yield message
+                if message.kind == "input":
+                    return
+
+    def own(self, activation: Activation) -> Iterator[Message]:
+        """What this turn has added, newest first."""
+        return (message for message in self.recent(activation) if message.turn == self.turn)
+
+    def contents(self, activation: Activation) -> list[types.Content]:
+        """The request's messages. Each call reads only what is new, and every tool call gets a result."""
+        log = self.log(activation)
+        if self._read:
+            fresh = [each for each in log[self._read :] if each.turn == self.turn and each.thread == self.thread]
+        else:
+            fresh = _in_order(list(self._visible(log)))
+        self._read = len(log)
+        self._absorb(fresh)
+        return self._contents.copy()
+
+    def _visible(self, log: Sequence[Message]) -> Iterator[Message]:
+        in_thread = in_turn = False
+        for message in log:
+            if message.thread != self.thread:
+                if self._recalls and not in_thread:
+                    yield message
+                continue
+            in_thread = True
+            if message.kind == "input":
+                yield message
+            elif message.turn == self.turn:
+                in_turn = True
+                yield message
+            elif self._recalls and not in_turn and not self._is_beside(message):
+                yield message
+
+    def _is_beside(self, message: Message) -> bool:
+        """Whether it is from another child of a parallel flow that this turn is in."""
+        pairs = zip(self._branch, message.branch, strict=False)
+        return bool(self._branch) and any(mine[0] == its[0] and mine[1] != its[1] for mine, its in pairs)
+
+    def _absorb(self, fresh: Sequence[Message]) -> None:
+        contents, rounds = self._contents, self._rounds
+        changed: list[_Round] = []
+        for message in fresh:
+            kind = message.kind
+            if kind == "result":
+                if answered := rounds.get((message.thread, message.turn)):
+                    answered.results[message.index] = message
+                    if not changed or changed[-1] is not answered:
+                        changed.append(answered)
+                continue
+            is_mine = message.author == self.author or kind == "input"
+            content = message.content if is_mine else None if kind == "private" else message.as_context
+            if content is None or not content.parts:
+                continue
+            contents.append(content)
+            if kind == "reply" and message.calls:
+                opened = _Round(message, [None] * len(message.calls), len(contents))
+                rounds[message.thread, message.turn] = opened
+                changed.append(opened)
+                contents.append(content)  # holds the place of the results
+        for each in changed:
+            contents[each.position] = self._results(each)
+
+    def _results(self, answered: _Round) -> types.Content:
+        """One message with a reply's results, in the order of its calls."""
+        reply, found = answered.reply, []
+        for call, result in zip(reply.calls, answered.results, strict=True):
+            if result is None:
+                content = messages.from_user([messages.result_part(call.id, call.name, _NO_RESULT)])
+                result = messages.Message(kind="result", author=reply.author, thread="", turn=0, content=content)
+            shown = result.content if reply.author == self.author else result.as_context
+            assert shown is not None
+            found.append(shown)
+        return found[0] if len(found) == 1 else messages.from_user([p for each in found for p in each.parts or ()])
+
+
+def _in_order(log: list[Message]) -> list[Message]:
+    """Parallel children's messages child by child, so that no request depends on which child was quicker."""
+    if not any(message.branch for message in log):
+        return log
+    began: dict[tuple[str, int], int] = {}
+    keys = []
+    for position, message in enumerate(log):
+        forks = ((began.setdefault((message.thread, fork), position), child) for fork, child in message.branch)
+        keys.append((*forks, (position, 0)))
+    return [log[key[-1][0]] for key in sorted(keys)]

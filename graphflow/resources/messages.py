@@ -1,0 +1,134 @@
+"""`Message`, the entry of a chat's log, and the ways to make and read the `Content` in it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, Literal
+
+from google.genai import types
+
+from graphflow.events import Attachment, Frozen
+from graphflow.models.history import as_json
+
+Kind = Literal["input", "answer", "reply", "result", "private", "handover"]
+Branch = tuple[tuple[int, int], ...]
+"""The parallel flows around an agent, outermost first: each one's frame, and which of its children this is."""
+
+_PART = types.Part()
+_RESPONSE = types.FunctionResponse()
+_FROM_USER = types.Content(role="user")
+
+
+class Message(Frozen):
+    """The user's `input`, an agent's `answer`, a `reply` that calls tools, or the `result` of its call number `index`.
+
+    A `private` message is shown to its author's model only, and a `handover` says that the author was transferred to.
+    `thread` names one use of an agent tree, and `turn` one agent's turn in that.
+    """
+
+    kind: Kind
+    author: str
+    thread: str
+    turn: int
+    content: types.Content | None = None
+    index: int = 0
+    branch: Branch = ()
+
+    @property
+    def parts(self) -> list[types.Part]:
+        return (self.content and self.content.parts) or []
+
+    @cached_property
+    def text(self) -> str:
+        return text_of(self.content)
+
+    @cached_property
+    def calls(self) -> list[types.FunctionCall]:
+        return [part.function_call for part in self.parts if part.function_call]
+
+    @cached_property
+    def as_context(self) -> types.Content | None:
+        """The message as another agent's model reads it: attributed, and not in its own voice."""
+        parts = [each for part in self.parts if (each := _attributed(part, self.author))]
+        return from_user(parts) if parts else None
+
+
+def _attributed(part: types.Part, author: str) -> types.Part | None:
+    if part.thought:
+        return None
+    if call := part.function_call:
+        deed = f"called the tool {call.name} with {as_json(call.args or {})}"
+    elif result := part.function_response:
+        deed = f"got this from the tool {result.name}: {as_json(result.response)}"
+    elif part.executable_code:
+        deed = f"ran this code:\n{part.executable_code.code}"
+    elif part.code_execution_result:
+        deed = f"got this from its code:\n{part.code_execution_result.output}"
+    elif part.text:
+        deed = f"said: {part.text}"
+    elif part.inline_data or part.file_data:
+        return types.Part(inline_data=part.inline_data, file_data=part.file_data)
+    else:
+        return None
+    return text_part(f"For context: [{author}] {deed}")
+
+
+# A changed copy of a blank costs a quarter of what google.genai's validators do, and these values need none.
+
+
+def text_part(text: str) -> types.Part:
+    return _PART.model_copy(update={"text": text})
+
+
+def result_part(call_id: str | None, tool: str | None, response: dict[str, Any]) -> types.Part:
+    result = _RESPONSE.model_copy(update={"id": call_id, "name": tool, "response": response})
+    return _PART.model_copy(update={"function_response": result})
+
+
+def from_user(parts: list[types.Part]) -> types.Content:
+    return _FROM_USER.model_copy(update={"parts": parts})
+
+
+def from_model(text: str) -> types.Content:
+    return _FROM_USER.model_copy(update={"role": "model", "parts": [text_part(text)]})
+
+
+def user_content(text: str, attachments: Iterable[Attachment] = ()) -> types.Content:
+    parts = [text_part(text)] if text else []
+    for each in attachments:
+        if each.data is not None:
+            parts.append(types.Part(inline_data=types.Blob(data=each.data, mime_type=each.mime_type)))
+        else:
+            parts.append(types.Part(file_data=types.FileData(file_uri=each.uri, mime_type=each.mime_type)))
+    return from_user(parts)
+
+
+def attachments_of(content: types.Content) -> tuple[Attachment, ...]:
+    found = []
+    for part in content.parts or ():
+        if blob := part.inline_data:
+            found.append(Attachment(mime_type=blob.mime_type or "", data=blob.data, name=blob.display_name))
+        elif file := part.file_data:
+            found.append(Attachment(mime_type=file.mime_type or "", uri=file.file_uri, name=file.display_name))
+    return tuple(found)
+
+
+def text_of(content: types.Content | None) -> str:
+    """Its text, without thoughts."""
+    return "".join([part.text for part in (content and content.parts) or () if part.text and not part.thought])
+
+
+def private_copy(content: types.Content) -> types.Content:
+    """A deep copy, which skips the many fields of a part that are not set."""
+    parts = [
+        part.model_copy(update={name: copy.deepcopy(value) for name, value in vars(part).items() if value is not None})
+        for part in content.parts or ()
+    ]
+    return content.model_copy(update={"parts": parts})
+
+
+def read_content(dumped: object) -> types.Content:
+    """The content that was dumped as these JSON values."""
+    return types.Content.model_validate_json(as_json(dumped))

@@ -1,0 +1,74 @@
+"""What an agent's model calls and an `Llm`'s share: choosing the model, limits, usage, and structured output."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from pydantic import ValidationError
+
+from graphflow.engine.activation import Activation
+from graphflow.events import ChunkEvent, ThoughtEvent
+from graphflow.models import BaseLlm, LlmRequest, LlmResponse, ModelError, OnChunk, generate, resolve
+from graphflow.resources.binding import Binding
+
+Model = str | BaseLlm | Callable[[Any], str | BaseLlm]
+"""A name, a model, or a function from the run's config to either."""
+
+MAX_CORRECTIONS = 2
+"""How often a reply that does not fit its schema is sent back to the model."""
+
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+_named = lru_cache(maxsize=256)(resolve)
+
+
+def config_of(binding: Binding, activation: Activation) -> Any:
+    slot = binding.supplies.configs.main_slot(binding.graph)
+    return None if slot is None else activation.run.configs[slot]
+
+
+def choose_model(model: Model | None, binding: Binding, activation: Activation) -> BaseLlm | None:
+    """The runner's model if it has one, else this one."""
+    chosen = model if binding.supplies.model is None else binding.supplies.model
+    if callable(chosen) and not isinstance(chosen, BaseLlm):
+        chosen = chosen(config_of(binding, activation))
+    return None if chosen is None else _named(chosen) if isinstance(chosen, str) else resolve(chosen)
+
+
+def shown_by(activation: Activation, *, as_thought: bool = False) -> OnChunk | None:
+    """What shows a model's text as it comes; None if nobody listens, so that the model need not stream."""
+    if not activation.run.listeners:
+        return None
+    return lambda text, thought: activation.display((ThoughtEvent if thought or as_thought else ChunkEvent)(text=text))
+
+
+async def call_model(llm: BaseLlm, request: LlmRequest, activation: Activation, show: OnChunk | None) -> LlmResponse:
+    """One call, within the run's limits and counted in its usage whether or not it gives an answer."""
+    async with activation.model_slot():
+        try:
+            response = await generate(llm, request, show)
+        except ModelError as error:
+            activation.add_usage(error.usage)
+            raise
+    if response.usage:
+        activation.add_usage(response.usage)
+    return response
+
+
+def unfenced(text: str) -> str:
+    """Models like to put JSON in a Markdown code block."""
+    text = text.strip()
+    fenced = _FENCED.fullmatch(text)
+    return fenced[1].strip() if fenced else text
+
+
+def faults(error: ValidationError) -> str:
+    """What does not fit, field by field, without the values."""
+    found = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}".removeprefix(": ") for each in error.errors()[:20])
+    return "; ".join(found)
+
+
+def correction(error: ValidationError) -> str:
+    return f"Your answer does not fit the JSON schema ({faults(error)}). Answer again, with only the corrected JSON."
