@@ -64,10 +64,15 @@ class RunResult:
         waiting = self._machine.waiting.values() if self.status in ("paused", "running") else ()
         return [describe(self._run, execution) for execution in waiting]
 
+    @property
+    def tolerated(self) -> list[ExceptionEvent]:
+        """The failures that ended only their own branch."""
+        return list(self._machine.tolerated)
+
     @cached_property
     def errors(self) -> list[ExceptionEvent]:
         """The failures that were tolerated, then the one that failed the run, if any did."""
-        errors, failure = list(self._machine.tolerated), self._machine.failure
+        errors, failure = self.tolerated, self._machine.failure
         return [*errors, failure.at_origin()] if failure else errors
 
     @cached_property

@@ -17,7 +17,7 @@ from graphflow.engine.layout import layout_of
 from graphflow.engine.store import RunInfo, RunStatus, Store
 from graphflow.errors import GraphflowError
 from graphflow.graph.compiler import compile
-from graphflow.graph.model import Flow, Graph
+from graphflow.graph.model import EventType, Flow, Graph
 from graphflow.graph.text import suggestion
 from graphflow.resources.binding import Supplies, bind
 from graphflow.resources.config import Configs, GivenConfig
@@ -221,6 +221,13 @@ class Runner:
         paused = await self._post(event, session, key)
         return await self.start_resume(paused) if paused else None
 
+    def answer_types(self) -> list[EventType]:
+        """The events that the flow's requests wait for, at any depth: what `send` takes."""
+        nodes = (
+            node for graph in self.graph.graphs() for node in graph.nodes.values() if not node.body and not node.graph
+        )
+        return list(dict.fromkeys(outlet.types[0] for node in nodes for outlet in node.outlets))
+
     async def _post(self, event: Any, session: str, key: str | None) -> str | None:
         """Returns the id of the session's run, if that is paused."""
         from graphflow.runtime.letters import answer_letter
@@ -228,10 +235,7 @@ class Runner:
         await self.open()
         check_id("session", session)
         check_id("key", key)
-        nodes = (
-            node for graph in self.graph.graphs() for node in graph.nodes.values() if not node.body and not node.graph
-        )
-        answers = list(dict.fromkeys(outlet.types[0] for node in nodes for outlet in node.outlets))
+        answers = self.answer_types()
         try:
             event = to_event(event, answers)
         except ValueError as error:
@@ -278,10 +282,14 @@ class Runner:
                 _log.warning("%s", error)
         return [request for request in requests if user in (None, request.user)]
 
+    async def unfinished(self) -> list[RunInfo]:
+        """The runs that can go on: paused, failed, interrupted or still running."""
+        return await self._unfinished(("paused", "running", "failed"))
+
     async def stranded(self) -> dict[str, str]:
         """The unfinished runs that this version of the flow could not resume, each with the reason."""
         reasons = {}
-        for run in await self._unfinished(("paused", "running", "failed")):
+        for run in await self.unfinished():
             try:
                 await self.result(run.id)
             except FlowChanged as error:
