@@ -17,7 +17,6 @@ from graphflow.graph.text import suggestion
 from graphflow.resources.config import AgentConfig, ConfigError
 from graphflow.resources.config_records import Path, public_values, secrets_in
 
-_CONTAINERS: tuple[type, ...] = (Mapping, list, tuple)
 Slots = Mapping[str, AgentConfig | type[AgentConfig]]
 """A class stands for a config that has no default, and so must be given whole."""
 
@@ -181,10 +180,8 @@ def _given_secrets(config: BaseModel, base: Any, values: Mapping[str, Any]) -> I
 
 def _is_given(value: Any, path: Path) -> bool:
     for step in path:
-        if not isinstance(value, _CONTAINERS):
-            break
         if not _has(value, step):
-            return False
+            return value is not None and not isinstance(value, Mapping | list | tuple)
         value = value[step]
     return value is not None
 
