@@ -25,8 +25,11 @@ _Order = tuple[Any, ...]
 
 _Scopes = dict[int, list["_Cell"]]
 
-Ticket = tuple["Task", _Scopes, _Order]
-"""Stands for one execution, from `ready` until it is handed back to `finish` or `cancel`."""
+Ticket = list[Any]
+"""Stands for one execution, from `ready` until it is handed back to `finish` or `cancel`: its task, scopes and order.
+
+It is emptied then, because a cause that held on to its ticket would keep every earlier round of a loop alive.
+"""
 
 Ready = Callable[[Node, dict[str, Any], Ticket, Sequence[Cause], str | None], None]
 
@@ -44,10 +47,11 @@ class _Cell:
 class _Join:
     """An execution that has its trigger and may have to wait for its other inputs."""
 
-    __slots__ = ("args", "cause", "incomplete", "skipped", "ticket")
+    __slots__ = ("args", "cause", "incomplete", "skipped", "task", "ticket")
 
     def __init__(self, ticket: Ticket, args: dict[str, Any], cause: Cause) -> None:
         self.ticket, self.args, self.cause = ticket, args, cause
+        self.task: Task = ticket[0]
         self.incomplete = 0
         self.skipped = False
 
@@ -111,7 +115,7 @@ class Matcher:
 
     def start(self, sent: Sequence[Sent], cause: Cause, causes: Sequence[Cause] | None = None) -> None:
         """Send the root's outputs."""
-        self.finish((self._plan.root, {}, ()), sent, cause, causes)
+        self.finish([self._plan.root, {}, ()], sent, cause, causes)
 
     def finish(self, ticket: Ticket, sent: Sequence[Sent], cause: Cause, causes: Sequence[Cause] | None = None) -> None:
         """Send an execution's outputs. `causes`, if given, has one for each entry of `sent`."""
@@ -149,6 +153,7 @@ class Matcher:
                 self._visit(deliveries[edges], inner, (*place, position) if numbers_items else place, event, own)
         if self._owed:
             self._release(self._owed, ticket[1])
+        ticket.clear()
 
     def _visit(self, visit: Visit, scopes: _Scopes, order: _Order, event: Any, cause: Cause) -> tuple[_Scopes, _Order]:
         if visit.opening is not None:
@@ -174,7 +179,7 @@ class Matcher:
                 if feeds != inherited:
                     for key, slot in self._cells[feeds ^ inherited]:
                         scopes[key][slot].live += 1
-            ticket = (task, scopes, order + branch)
+            ticket = [task, scopes, order + branch]
             if task.is_plain:
                 self._ready(task.node, {param: event}, ticket, (cause,), None)  # type: ignore[dict-item]
             else:
@@ -196,6 +201,7 @@ class Matcher:
             for key, slot in self._cells[task.feeds]:
                 scopes[key][slot].cancelled = True
         self._release(task.feeds, scopes)
+        ticket.clear()
 
     def _settle(self) -> None:
         """Look at joins only now that all of an execution's successors are counted, or a zero would mean nothing."""
@@ -228,7 +234,7 @@ class Matcher:
             if cell.arrived or cell.reached or not need.is_required:
                 return
             if need.label:
-                self._skipped[join.ticket[0], need.param] = None
+                self._skipped[join.task, need.param] = None
         if not join.skipped:
             join.skipped = True
             self._drop(join.ticket, cancelled=cell.cancelled)
@@ -269,7 +275,7 @@ class Matcher:
             return
         # The round before is left out: a round that held on to it would keep every earlier one alive.
         feedback = {param: value for param, value in args.items() if not isinstance(value, _Round)}
-        self._send(ticket, [(0, _Round(feedback, causes[:-1]), ())], causes[-1], None)  # type: ignore[list-item]
+        self._send(ticket, [(0, _Round(feedback, causes[1:]), ())], causes[0], None)  # type: ignore[list-item]
 
 
 def _second_value(task: Task, param: str, label: str, count: int) -> str:

@@ -13,12 +13,14 @@ The passes, in order, each in a file of its own:
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from graphflow.graph.joins.availability import Availability
 from graphflow.graph.joins.channels import lay_channels, mark_repeats
 from graphflow.graph.joins.feedback import lower_feedback
-from graphflow.graph.joins.placement import Placement, place
+from graphflow.graph.joins.placement import place
 from graphflow.graph.joins.plan import JoinPlan
 from graphflow.graph.joins.refusals import Refusals, never_started
 from graphflow.graph.joins.rounds import add_rounds
@@ -32,40 +34,56 @@ from graphflow.graph.problems import Problem
 __all__ = ["JoinPlan", "plan_joins", "write_conflicts"]
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Planning makes many objects and little garbage. Scanning them over and over tripled its time on large graphs."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def plan_joins(root: Node, nodes: Sequence[Node], edges: Sequence[Edge]) -> tuple[JoinPlan | None, list[Problem]]:
     """The plan, or else every problem found. `nodes` are in the order of declaration, and `root` leads to all."""
     wiring = lay_channels(root, nodes, edges)
-    placement, problems = _arrange(wiring)
-    if placement is None:
+    history = _lower(wiring)
+    if problems := never_started(wiring, history):
         return None, problems
+    placement = place(wiring, history)
     watches = Watches(wiring, placement)
-    if problems := Refusals(wiring, placement, watches).find():
+    if problems := Refusals(wiring, placement, watches).find(history):
         return None, problems
     return JoinPlan(wiring, placement, watches), []
 
 
+@_collector_paused()
 def write_conflicts(root: Node, nodes: Sequence[Node], edges: Sequence[Edge]) -> list[Problem]:
     """The keys of `Node.writes` that are written from parallel branches or under a fan-out."""
     wiring = lay_channels(root, nodes, edges)
-    placement, _ = _arrange(wiring)
-    # Without settled joins there is no saying what runs in parallel, and `plan_joins` reports why.
-    return racing_writes(wiring, placement) if placement and not placement.unsettled else []
+    history = _lower(wiring)
+    # While the joins are wrong there is no saying what runs in parallel, and `plan_joins` reports why.
+    if never_started(wiring, history) or (placement := place(wiring, history)).unsettled:
+        return []
+    return racing_writes(wiring, placement)
 
 
-def _arrange(wiring: Wiring) -> tuple[Placement | None, list[Problem]]:
+def _lower(wiring: Wiring) -> Availability:
+    """Add the hidden steps and vertices, and link everything up."""
     history = Availability(wiring)
-    if problems := never_started(wiring, history):
-        return None, problems
+    if any(step not in history.time for step in wiring.steps):
+        return history
     wiring.cycle = cycles(dependencies(wiring))
     lower_feedback(wiring, history)
     if wiring.feedback:
         history = Availability(wiring)
-        if problems := never_started(wiring, history):
-            return None, problems
         wiring.cycle = cycles(dependencies(wiring))
     add_rounds(wiring)
     mark_repeats(wiring)
     wiring.connect()
-    if wiring.cycle:
+    if wiring.cycle and any(vertex.kind in ("round", "twice") for vertex in wiring.vertices):
         wiring.cycle = cycles(dependencies(wiring))
-    return place(wiring, history), []
+    return history

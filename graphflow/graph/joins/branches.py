@@ -11,12 +11,12 @@ from graphflow.graph.model import Edge
 
 def together(vertex: Vertex, one: Vertex, other: Vertex) -> bool:
     """Whether one pass through the vertex can go on to both of these successors."""
-    if one is other or isinstance(one, Step) or isinstance(other, Step) or vertex.kind == "twice":
+    if one is other or one.kind == "step" or other.kind == "step" or vertex.kind == "twice":
         return True
     if isinstance(vertex, Step):
-        first, second = ({wire.outlet for wire in vertex.after[each]} for each in (one, other))
         return any(
-            len(sent) > 1 and not first.isdisjoint(sent) and not second.isdisjoint(sent) for sent in vertex.node.returns
+            all(any(wire.outlet in sent for wire in vertex.after[each]) for each in (one, other))
+            for sent in vertex.tuples
         )
     edges: dict[tuple[Step, int], list[Edge | None]] = {}
     for wire in vertex.after[one]:
@@ -35,7 +35,7 @@ def any_together(vertex: Vertex, successors: Iterable[Vertex]) -> bool:
         return False
     if any(isinstance(each, Step) for each in found):
         return True
-    if isinstance(vertex, Step) and all(len(sent) < 2 for sent in vertex.node.returns):
+    if isinstance(vertex, Step) and not vertex.tuples:
         return False
     return any(together(vertex, one, other) for one, other in combinations(found, 2))
 

@@ -28,6 +28,12 @@ def lay_channels(root: Node, nodes: Sequence[Node], edges: Sequence[Edge]) -> Wi
             arriving[edge.target, edge.param].append(edge)
             receivers[steps[edge.source], edge.output].add((edge.target, edge.param))
 
+    outlets: dict[_Sender, list[int]] = defaultdict(list)
+    for step in steps.values():
+        for index, outlet in enumerate(step.node.outlets):
+            for each in outlet.types:
+                outlets[step, each].append(index)
+
     # Senders that reach exactly the same inputs cannot be told apart by any join, so they share a channel.
     shared: dict[frozenset[_Port], Vertex] = defaultdict(lambda: Vertex("channel"))
     first = {sender: shared[frozenset(ports)] for sender, ports in receivers.items()}
@@ -46,18 +52,19 @@ def lay_channels(root: Node, nodes: Sequence[Node], edges: Sequence[Edge]) -> Wi
             for edge in found:
                 source = steps[edge.source]
                 route = onward[sources[step.node.name, port.name]][first[source, edge.output]] + last
-                for index, outlet in enumerate(source.node.outlets):
-                    if edge.output in outlet.types:
-                        front = fans.front(source, index) if outlet.many else []
-                        wires.append(Wire(source, index, edge, front + route))
-                        source.wires.append(wires[-1])
+                for index in outlets[source, edge.output]:
+                    front = fans.front(source, index) if source.node.outlets[index].many else []
+                    wires.append(Wire(source, index, edge, front + route))
+                    source.wires.append(wires[-1])
             step.inputs.append(Input(port.name, port.mode, port.types, wires[0].route[-1], wires))
 
     def declared(wire: Wire) -> tuple[int, int, str, str]:
         assert wire.edge
         return wire.outlet, ranks[wire.edge.target], wire.edge.param, wire.edge.event.__name__
 
-    for step in steps.values():  # nothing below may depend on the order of parameters, or on that of edges
+    for step in steps.values():
+        step.tuples = [together for together in step.node.returns if len(together) > 1]
+        # No later pass may depend on the order of parameters, or on that of edges.
         if len(step.wires) > 1:
             step.wires.sort(key=declared)
         if len(step.inputs) > 1:
@@ -115,12 +122,11 @@ def _condition(edge: Edge, required: bool) -> Hashable:
 def mark_repeats(wiring: Wiring) -> None:
     """Put a `twice` vertex where one run of a node sends several events the same way."""
     for step in (wiring.root, *wiring.steps):
-        tuples = [together for together in step.node.returns if len(together) > 1]
-        if not tuples or step.role != "node":
+        if not step.tuples:
             continue
         firsts = {wire.outlet: wire.route[0] for wire in step.wires}
         twice: dict[Vertex, Vertex] = {}
-        for together in tuples:
+        for together in step.tuples:
             seen: set[Vertex] = set()
             for vertex in (firsts[outlet] for outlet in together if outlet in firsts):
                 if vertex in seen:

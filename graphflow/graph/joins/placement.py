@@ -8,10 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from operator import add, sub
 from typing import Literal, NamedTuple
 
 from graphflow.graph.joins.availability import Availability, required
-from graphflow.graph.joins.repetition import Repetition
+from graphflow.graph.joins.exclusions import meeting_point
+from graphflow.graph.joins.repetition import Marked, Repetition, Weight
 from graphflow.graph.joins.search import walk
 from graphflow.graph.joins.tree import Tree
 from graphflow.graph.joins.wiring import Feedback, Input, Step, Vertex, Wiring
@@ -43,17 +46,20 @@ class Placement:
 
     def key(self, step: Step, awaited: Input) -> Vertex:
         """The ancestor that an input has in common with the trigger: it is matched within one pass through this."""
-        return self.tree.common(self.triggers[step], self.list_keys.get((step, awaited), awaited.channel))
+        if awaited.mode == "list":
+            return self.tree.common(self.triggers[step], self.list_keys[step, awaited])
+        return meeting_point(self.repetition, self.triggers[step], awaited.channel)
 
 
 def place(wiring: Wiring, history: Availability) -> Placement:
     triggers = _first_guess(wiring, history)
     joins = [step for step in wiring.steps if len(step.inputs) != 1 or step.inputs[0].mode == "list"]
+    joins.sort(key=history.time.__getitem__)
     tried: set[tuple[Vertex, ...]] = set()
     tree = Tree(wiring, triggers)
     while True:
         placement = Placement(triggers, tree, Repetition(tree))
-        chosen = _Chooser(wiring, placement).choose(joins)
+        chosen = _Chooser(wiring, placement, joins).choose()
         moved = [step for step in joins if chosen[step] is not triggers[step]]
         if not moved:
             return placement
@@ -67,34 +73,53 @@ def place(wiring: Wiring, history: Availability) -> Placement:
 
 
 def _first_guess(wiring: Wiring, history: Availability) -> dict[Step, Vertex]:
-    """The input that becomes available last."""
+    """The input that becomes available last, or for a node that takes feedback the round of its innermost loop."""
     time, top = history.time, wiring.top
     guess = {}
     for step in wiring.steps:
         early = required(step) or [channel for channel in step.channels() if time[channel] < time[step]]
         guess[step] = max(early, key=time.__getitem__, default=top)
+    for loop in sorted(wiring.feedback, key=lambda loop: -len(loop.takers)):
+        guess.update(dict.fromkeys(loop.takers, loop.channel))
     return guess
 
 
 class _Chooser:
     """One round of choices, all made on the same tree."""
 
-    def __init__(self, wiring: Wiring, placement: Placement) -> None:
+    def __init__(self, wiring: Wiring, placement: Placement, joins: Sequence[Step]) -> None:
         self._top, self._cycle = wiring.top, wiring.cycle
         self._seeds = {loop.seed: loop for loop in wiring.feedback}
         self._loops = {loop.channel: loop for loop in wiring.feedback}
         self._placement = placement
         self._tree, self._repetition = placement.tree, placement.repetition
+        self._joins = joins
+        self._shifts: dict[Vertex, Weight] = {}
 
-    def choose(self, steps: Sequence[Step]) -> dict[Step, Vertex]:
+    def choose(self) -> dict[Step, Vertex]:
         chosen = {}
-        for step in steps:
+        for step in self._joins:
             if step in self._seeds:
                 chosen[step] = self._seed_trigger(self._seeds[step])
             else:
                 chosen[step], keys = self._trigger(step, step.inputs)
                 self._placement.list_keys.update({(step, each): key for each, key in keys.items()})
+            old = self._placement.triggers[step]
+            if chosen[step] is not old or any(self._shift(old)):
+                self._shifts[step] = tuple(map(sub, self._weight(chosen[step]), self._repetition.weight(old)))
         return chosen
+
+    def _weight(self, vertex: Vertex) -> Weight:
+        return tuple(map(add, self._repetition.weight(vertex), self._shift(vertex)))
+
+    def _shift(self, vertex: Vertex) -> Weight:
+        """What the choices made so far will add to its weight. Without this a row of joins takes a round for each."""
+        above = next(self._above.upward(vertex), vertex) if self._shifts else vertex
+        return self._shifts.get(above, (0, 0, 0))
+
+    @cached_property
+    def _above(self) -> Marked:
+        return Marked(self._tree, set(self._joins))
 
     def _seed_trigger(self, loop: Feedback) -> Vertex:
         """A loop starts where its nodes would run if they took no feedback, save that of loops around this one."""
@@ -115,18 +140,19 @@ class _Chooser:
         keys = {each: self._list_key(step, each, ones) for each in inputs if each.mode == "list"}
         candidates = [each.channel for each in ones] + list(keys.values())
         if not candidates:
-            return tree.common(*(each.channel for each in inputs)), keys
+            first, *others = (each.channel for each in inputs)
+            return tree.common(first, *(meeting_point(self._repetition, first, other) for other in others)), keys
         lowest = tree.lowest(candidates)
         if len(lowest) == 1:
             return lowest[0], keys
-        return max(lowest, key=lambda vertex: (self._repetition.weight(vertex), vertex.rank)), keys
+        return max(lowest, key=lambda vertex: (self._weight(vertex), vertex.rank)), keys
 
     def _list_key(self, step: Step, collected: Input, ones: list[Input]) -> Vertex:
         """The vertex under which the list is gathered: the deepest that another input, or the node's loop, pins."""
         tree, repetition, channel = self._tree, self._repetition, collected.channel
         pins, fallbacks = [], []
         for other in ones:
-            shared = tree.common(other.channel, channel)
+            shared = meeting_point(repetition, other.channel, channel)
             if other.channel is not channel and shared in other.carriers() - collected.carriers():
                 pins.append(shared)  # the other input is an ancestor of the list's events
                 continue

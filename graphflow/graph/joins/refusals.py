@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from graphflow.graph.joins.availability import Availability
-from graphflow.graph.joins.branches import together
+from graphflow.graph.joins.exclusions import Prerequisites, exclude
 from graphflow.graph.joins.placement import Doubt, Placement
 from graphflow.graph.joins.search import cycles, members
 from graphflow.graph.joins.watches import Watches
@@ -36,7 +36,8 @@ def never_started(wiring: Wiring, history: Availability) -> list[Problem]:
         for arc in [(each.channel, step), *((sender, each.channel) for sender in history.senders[each.channel])]
     )
     found = []
-    for step in [step for step in stuck if step in cycle] or stuck:
+    approached = [step for step in stuck if not history.time.keys().isdisjoint(step.channels())]
+    for step in [step for step in approached if step in cycle] or approached:
         first = next((each for each in missing[step] if cycle.get(each.channel) == cycle.get(step)), missing[step][0])
         names, senders = type_names(first.types), listed(map(name_of, history.senders[first.channel]), "or")
         message = f"needs {names} from {senders}, which can only come after {step.node.name} has run, so it never runs."
@@ -51,7 +52,7 @@ class Refusals:
         self._tree, self._repetition = placement.tree, placement.repetition
         self._noun = Wording(wiring, placement).noun
 
-    def find(self) -> list[Problem]:
+    def find(self, history: Availability) -> list[Problem]:
         """A loop that is knotted gets one problem, since all else that seems wrong in it follows from that."""
         placement, cycle = self._placement, self._wiring.cycle
         knots: dict[int | None, list[Step]] = defaultdict(list)
@@ -63,9 +64,10 @@ class Refusals:
         sound = {step for step in self._wiring.steps if step not in cycle or cycle[step] not in knots}
         found += [self._doubt(doubt) for doubt in placement.doubts if doubt.step in sound]
         doubted = {doubt.step for doubt in placement.doubts}
+        clashes = Prerequisites(self._repetition).clashes(sorted(self._watches.awaited, key=history.time.__getitem__))
         for step in self._watches.awaited:
             if step in sound and step not in doubted:
-                found += [*self._cross_products(step), *self._exclusions(step)]
+                found += [*self._cross_products(step), *self._exclusions(step, clashes.get(step))]
         return list(dict.fromkeys(found))
 
     def _levels(self, fans: tuple[Vertex, ...]) -> list[str]:
@@ -118,34 +120,25 @@ class Refusals:
                     f"Take list[{names}] to get them all, or send the combinations that you want from one node.",
                 )
 
-    def _exclusions(self, step: Step) -> Iterator[Problem]:
+    def _exclusions(self, step: Step, clash: tuple[Input, Input] | None) -> Iterator[Problem]:
         trigger, own = self._placement.triggers[step], self._placement.own_input(step)
-        awaited = [(each, watch) for each, watch in self._watches.awaited[step] if each.types]
-        pairs = [(own, each) for each, _ in awaited if each.mode == "one" and self._exclude(trigger, each.channel)]
-        for (one, first), (other, second) in combinations([pair for pair in awaited if pair[0].mode == "one"], 2):
-            fork = self._tree.common(one.channel, other.channel)
-            once = not self._repetition.plural.between(self._tree.common(first.key, second.key), fork)
-            if once and self._exclude(one.channel, other.channel):
-                pairs.append((one, other))
-        for partner, each in pairs[:1]:
-            names = type_names(each.types)
-            others = type_names(partner.types) if partner and partner.types else self._noun(trigger)
+        sides = [type_names(each.types) or self._noun(each.channel) for each in clash or ()]
+        for each, _ in self._watches.awaited[step]:
+            if each.mode != "list" and each.types and exclude(self._repetition, trigger, each.channel):
+                if each.mode == "optional":
+                    yield self._always_none(step, each)
+                elif not sides:
+                    sides = [
+                        type_names(own.types) if own and own.types else self._noun(trigger),
+                        type_names(each.types),
+                    ]
+        if sides:
+            one, other = sides
             yield problem(
                 step,
-                f"needs both {others} and {names}, which lie on branches that exclude each other, so it never runs.",
-                f"Take one input, {others} | {names}, or make them optional: {others} | None and {names} | None.",
+                f"needs both {one} and {other}, which lie on branches that exclude each other, so it never runs.",
+                f"Take one input, {one} | {other}, or make them optional: {one} | None and {other} | None.",
             )
-        for each, _ in awaited:
-            if each.mode == "optional" and self._exclude(trigger, each.channel):
-                yield self._always_none(step, each)
-
-    def _exclude(self, one: Vertex, other: Vertex) -> bool:
-        """Whether no single pass through their nearest common ancestor can lead to both."""
-        fork = self._tree.common(one, other)
-        if fork is one or fork is other:
-            return False
-        first, second = self._tree.exits_towards(fork, one), self._tree.exits_towards(fork, other)
-        return not any(together(fork, left, right) for left in first for right in second)
 
     def _always_none(self, step: Step, optional: Input) -> Problem:
         trigger, names = self._placement.triggers[step], type_names(optional.types)
@@ -212,12 +205,12 @@ class Refusals:
                 step,
                 f"and {listed(others)} wait for each other: {step.node.name} takes {names}, which may still come "
                 f"for as long as {listed(others, 'or')} has not run, and the same holds the other way round.",
-                "Decide which runs first and remove its input from the other, or let one node take the outputs of both.",
+                "Drop that input from the one that should run first, or let a later node take the outputs of both.",
             )
         return problem(
             step,
             f"waits for itself: it takes {names}, which can come both before it runs and as a result of its running.",
-            "Give what comes back an event type of its own, and take that as feedback: optional, or a list.",
+            "Give what comes back an event type of its own, and take that as optional or as a list.",
         )
 
     def _loop_variables(self, step: Step) -> Problem | None:

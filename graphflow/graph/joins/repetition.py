@@ -10,6 +10,8 @@ from graphflow.graph.joins.search import cycles, members, spread, walk
 from graphflow.graph.joins.tree import Tree
 from graphflow.graph.joins.wiring import Step, Vertex
 
+Weight = tuple[int, ...]
+
 
 class Marked:
     """Some of the vertices, arranged to answer quickly which of them lie above a given one."""
@@ -54,7 +56,7 @@ class Repetition:
         self._parallel: dict[Vertex, bool] = {}
         self._merges = {tree.root: 0}
 
-    def weight(self, vertex: Vertex) -> tuple[int, int, int]:
+    def weight(self, vertex: Vertex) -> Weight:
         """How much it repeats: fan-outs count most, then loops, then merges."""
         unknown = []
         for each in self.tree.upward(vertex):
@@ -65,6 +67,10 @@ class Repetition:
             repeats = self.is_merge(each) or (each in self.entries and each not in self._bit)
             self._merges[each] = self._merges[self.tree.parent[each]] + repeats
         return self.fans.count[vertex], self._inside.get(vertex, 0).bit_count(), self._merges[vertex]
+
+    def repeats_at(self, vertex: Vertex) -> bool:
+        """Whether it can be passed more than once in one pass through its parent."""
+        return vertex in self.fans or vertex in self.bodies or vertex in self.entries or self.is_merge(vertex)
 
     @cached_property
     def plural(self) -> Marked:

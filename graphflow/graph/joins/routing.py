@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 
 from graphflow.graph.joins.placement import Placement
-from graphflow.graph.joins.repetition import Marked
 from graphflow.graph.joins.search import members, spread
 from graphflow.graph.joins.tables import AFTER_ITEMS, Address, Exit, Lap, Memo, Need, Opening, Spawn, Task, Visit
 from graphflow.graph.joins.watches import Watches
@@ -27,7 +27,6 @@ class Routing:
         for watch in watches.all:
             self._addresses.append((self._keys[watch.key], sizes[watch.key]))
             sizes[watch.key] += 1
-        self._reaches = self._where_lists_are_reached()
         self._scopes_in_use = self._find_scopes_in_use()
         self._laps = self._find_laps()
         self.cells: Memo[int, tuple[Address, ...]] = Memo(self._addresses_of)
@@ -40,24 +39,6 @@ class Routing:
 
     def _addresses_of(self, watches: int) -> tuple[Address, ...]:
         return tuple(self._addresses[number] for number in members(watches))
-
-    def _where_lists_are_reached(self) -> dict[Vertex, int]:
-        """A list is `[]` once a fan-out or loop that it lies in was entered, or a node that sends it singly has run."""
-        watches, tree = self._watches, self._tree
-        reaches: dict[Vertex, int] = defaultdict(int)
-        if not watches.lists:
-            return reaches
-        batches = [vertex for vertex in tree.downward if vertex.kind == "batch"]
-        for batch in batches:
-            reaches[batch] = watches.reach[batch] & watches.lists
-        under_batch = Marked(tree, set(batches))
-        for watch in (watch for watch in watches.all if watch.is_list):
-            loops = [head for head in self._placement.repetition.loops_around(watch.channel) if head is not watch.key]
-            senders = [wire.source for wire in watch.channel.wires if not wire.source.node.outlets[wire.outlet].many]
-            for vertex in (*loops, *senders):
-                if watches.reach[vertex] >> watch.number & 1 and not under_batch.between(watch.key, vertex):
-                    reaches[vertex] |= 1 << watch.number
-        return reaches
 
     def _find_scopes_in_use(self) -> dict[Vertex, int]:
         """The keys whose scopes anything still looks at after each vertex. The others are let go."""
@@ -107,58 +88,54 @@ class Routing:
 
     def _add_exits(self, step: Step, task: Task) -> None:
         watches = self._watches
-        opened = watches.keyed_at.get(step, 0)
         has_joins = len(self._tree.after[step]) > len(step.after)
-        if has_joins or opened or self._reaches.get(step):
-            task.done = self._visit(step, {}, 0, watches.lists)
+        if has_joins or step in self._keys or watches.starts.get(step):
+            task.done = self._visit(step, {}, (), watches.lists)
         if watches.reach[step] & watches.lists:
             task.numbers_outputs = has_joins or any(len(sent) > 1 for sent in step.node.returns)
         many = [outlet.many for outlet in step.node.outlets] if step.role == "node" else [False]
         wires: list[list[Wire]] = [[] for _ in many]
         for wire in step.wires:
             wires[wire.outlet].append(wire)
-        task.exits = tuple(self._exit(found, is_list, opened) for found, is_list in zip(wires, many, strict=True))
+        task.exits = tuple(self._exit(step, found, is_list) for found, is_list in zip(wires, many, strict=True))
 
-    def _exit(self, wires: list[Wire], is_list: bool, opened: int) -> Exit:
+    def _exit(self, step: Step, wires: list[Wire], is_list: bool) -> Exit:
         if not is_list or not wires:
-            return Exit(None, False, Memo(partial(self._delivery, wires, 0, opened)))
-        watches, route = self._watches, wires[0].route
-        start = next(position for position, vertex in enumerate(route) if vertex.kind == "item")
-        batch = []
-        for vertex in route[:start]:
-            batch.append(self._visit(vertex, {}, opened, watches.lists))
-            opened |= watches.keyed_at.get(vertex, 0)
-        numbered = bool(watches.fed_by(route[start]) & watches.lists)
-        return Exit(tuple(batch), numbered, Memo(partial(self._delivery, wires, start, opened)))
+            return Exit(None, False, Memo(partial(self._delivery, wires, (step,))))
+        watches, way = self._watches, (step, *wires[0].route)
+        item = next(position for position, vertex in enumerate(way) if vertex.kind == "item")
+        batch = tuple(self._visit(way[position], {}, way[:position], watches.lists) for position in range(1, item))
+        numbered = bool(watches.fed_by(way[item]) & watches.lists)
+        return Exit(batch, numbered, Memo(partial(self._delivery, wires, way[:item])))
 
-    def _delivery(self, wires: list[Wire], start: int, opened: int, edges: tuple[Edge, ...]) -> Visit:
+    def _delivery(self, wires: list[Wire], passed: tuple[Vertex, ...], edges: tuple[Edge, ...]) -> Visit:
         """What one event does when it has taken these edges."""
         taken = {None, *edges}
         ways: _Ways = {}
         fed = contested = 0
         for wire in wires:
             level = ways
-            for vertex in wire.route[start:] if wire.edge in taken else ():
+            for vertex in wire.route[len(passed) - 1 :] if wire.edge in taken else ():
                 if vertex not in level:
                     level[vertex] = {}
                     for bits in (self._watches.on.get(vertex, 0), *map(self._watches.fed_by, self._hung(vertex))):
                         contested |= fed & bits
                         fed |= bits
                 level = level[vertex]
-        return self._fold(Visit(), ways, opened, contested & self._watches.lists)
+        return self._fold(Visit(), ways, passed, contested & self._watches.lists)
 
     def _hung(self, vertex: Vertex) -> list[Step]:
         return [each for each in self._tree.after[vertex] if isinstance(each, Step)]
 
-    def _visit(self, vertex: Vertex, ways: _Ways, opened: int, contested: int) -> Visit:
-        """`opened` are the watches whose scopes are new on this way, and `contested` the lists that need an order."""
+    def _visit(self, vertex: Vertex, ways: _Ways, passed: tuple[Vertex, ...], contested: int) -> Visit:
+        """`passed` is the way here from the step that sent the event, and `contested` the lists that need an order."""
         watches, visit = self._watches, Visit()
+        opened = reduce(or_, (watches.keyed_at.get(each, 0) for each in (*passed, vertex)))
         if vertex in self._keys:
             key, own = self._keys[vertex], watches.keyed_at[vertex]
             kept = tuple(members(self._scopes_in_use[vertex] & ~(1 << key)))
             visit.opening = Opening(key, own.bit_count(), kept, not watches.fed_by(vertex) & watches.lists)
-            opened |= own
-        visit.reaches = self._addresses_of(self._reaches.get(vertex, 0))
+        visit.reaches = self._addresses_of(watches.starts.get(vertex, 0))
         visit.stores = tuple((*self._addresses[number], number) for number in members(watches.on.get(vertex, 0)))
         spawns = []
         for step in self._hung(vertex):
@@ -166,20 +143,20 @@ class Routing:
             branch = (AFTER_ITEMS + step.rank,) if task.feeds & contested else ()
             spawns.append(Spawn(task, own_input.name if own_input else None, task.feeds & ~opened, branch))
         visit.spawns = tuple(spawns)
-        if vertex in self._laps:
-            tag, branches_out = self._laps[vertex]
+        if vertex in self._laps and not any(self._laps.get(each) == self._laps[vertex] for each in passed):
+            tag, branches_out = self._laps[vertex]  # one event makes one round, even past two entries of a loop
             visit.lap = Lap(tag, self._first_branch(vertex, ways), branches_out)
-        return self._fold(visit, ways, opened, contested)
+        return self._fold(visit, ways, (*passed, vertex), contested)
 
     def _first_branch(self, vertex: Vertex, ways: _Ways) -> int:
         """A loop stands among its siblings where the first node that it starts was declared."""
         ranks = [AFTER_ITEMS + step.rank for step in self._hung(vertex)]
         return min(ranks + [self._first_branch(*way) for way in ways.items()], default=0)
 
-    def _fold(self, visit: Visit, ways: _Ways, opened: int, contested: int) -> Visit:
+    def _fold(self, visit: Visit, ways: _Ways, passed: tuple[Vertex, ...], contested: int) -> Visit:
         """Add what comes next. Vertices that change neither scope nor order are folded in, and so cost nothing."""
         for vertex, onward in ways.items():
-            following = self._visit(vertex, onward, opened, contested)
+            following = self._visit(vertex, onward, passed, contested)
             if following.opening or following.lap:
                 visit.then += (following,)
             else:

@@ -10,6 +10,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from graphflow.graph.joins.placement import Placement
+from graphflow.graph.joins.repetition import Marked
 from graphflow.graph.joins.search import spread
 from graphflow.graph.joins.wiring import Input, Step, Vertex, Wiring
 
@@ -50,6 +51,25 @@ class Watches:
         tree = placement.tree
         self.reach = spread(tree.flow_order[::-1], tree.before, self.on, self.keyed_at)
         """The watches that can still get an event once a vertex has been passed."""
+        self.starts = self._where_lists_start(placement)
+        """The lists that are at least `[]` once a vertex has been passed."""
+
+    def _where_lists_start(self, placement: Placement) -> dict[Vertex, int]:
+        """At a fan-out or loop that they lie in, and at a node that sends their events singly."""
+        starts: dict[Vertex, int] = defaultdict(int)
+        if not self.lists:
+            return starts
+        batches = [vertex for vertex in placement.tree.downward if vertex.kind == "batch"]
+        for batch in batches:
+            starts[batch] = self.reach[batch] & self.lists
+        under_batch = Marked(placement.tree, set(batches))
+        for watch in (watch for watch in self.all if watch.is_list):
+            loops = [head for head in placement.repetition.loops_around(watch.channel) if head is not watch.key]
+            senders = [wire.source for wire in watch.channel.wires if not wire.source.node.outlets[wire.outlet].many]
+            for vertex in (*loops, *senders):
+                if self.reach[vertex] >> watch.number & 1 and not under_batch.between(watch.key, vertex):
+                    starts[vertex] |= 1 << watch.number
+        return starts
 
     def fed_by(self, vertex: Vertex) -> int:
         """The watches, open already, that can get an event from work which is on its way to this vertex."""

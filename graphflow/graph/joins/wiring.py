@@ -75,6 +75,8 @@ class Step(Vertex):
     node: Node
     role: Literal["node", "seed", "gate"] = "node"
     inputs: list[Input] = field(default_factory=list)
+    tuples: list[tuple[int, ...]] = field(default_factory=list)
+    """The outlets that it can send together."""
 
     def channels(self, *modes: Mode) -> list[Vertex]:
         return [each.channel for each in self.inputs if not modes or each.mode in modes]

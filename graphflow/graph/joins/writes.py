@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from itertools import product, takewhile
 
 from graphflow.graph.joins.branches import together
+from graphflow.graph.joins.exclusions import exclude
 from graphflow.graph.joins.placement import Placement
 from graphflow.graph.joins.refusals import problem
 from graphflow.graph.joins.search import walk
+from graphflow.graph.joins.watches import Watches
 from graphflow.graph.joins.wiring import Step, Vertex, Wiring
 from graphflow.graph.problems import Problem
 from graphflow.graph.text import type_names
@@ -24,7 +29,7 @@ def racing_writes(wiring: Wiring, placement: Placement) -> list[Problem]:
         for position, step in enumerate(steps):
             if repeated := races.with_itself(step):
                 where = "under a fan-out" if repeated in placement.repetition.fans else "from parallel branches"
-                names = type_names(repeated.types)
+                names = type_names(repeated.types) or "feedback"
                 message = f"writes the output_key {key!r} {where}, once per {names}, so timing would pick what is kept."
                 fix = "Remove the output_key, collect the results in a node that takes a list, and write them there."
                 found.append(problem(step, message, fix))
@@ -40,12 +45,12 @@ def racing_writes(wiring: Wiring, placement: Placement) -> list[Problem]:
 class _Races:
     def __init__(self, wiring: Wiring, placement: Placement) -> None:
         self._placement, self._tree = placement, placement.tree
+        self._branches_out = cache(lambda head: placement.repetition.branches_out([head]))
+        self._watches = Watches(wiring, placement)
         self._awaiting: dict[Vertex, list[Step]] = defaultdict(list)
-        for step in wiring.steps:
-            own = placement.own_input(step)
-            for each in step.inputs:
-                if each is not own:
-                    self._awaiting[each.channel].append(step)
+        for step, awaited in self._watches.awaited.items():
+            for each, _ in awaited:
+                self._awaiting[each.channel].append(step)
 
     def with_itself(self, step: Step) -> Vertex | None:
         """The fan-out or merge that lets two executions of the step overlap."""
@@ -53,7 +58,9 @@ class _Races:
         fans, _, merges = repetition.weight(step)
         if fans:
             return next(repetition.fans.upward(step))
-        return next(filter(repetition.is_merge, repetition.plural.upward(step)), None) if merges else None
+        if merges and (merge := next(filter(repetition.is_merge, repetition.plural.upward(step)), None)):
+            return merge
+        return next((head for head in repetition.loops_around(step) if self._branches_out(head)), None)
 
     def between(self, one: Step, other: Step) -> bool:
         """Whether some fork starts a way to each, and neither way has a join that waits for the other step."""
@@ -61,6 +68,8 @@ class _Races:
         if tree.covers(other, one) or tree.covers(one, other):
             return False
         top = tree.common(one, other)
+        if any(self._exclude(*pair, top) for pair in product(self._conditions(one, top), self._conditions(other, top))):
+            return False
         first, second = self._way_to(one, other, top), self._way_to(other, one, top)
         return any(
             left is not right and together(fork, left, right)
@@ -69,13 +78,31 @@ class _Races:
             for right in second[fork]
         )
 
+    def _conditions(self, step: Step, top: Vertex) -> Iterator[list[Vertex]]:
+        """Sets of vertices, of each of which one must be passed for the step to run: no join above it is skipped."""
+        yield [step]
+        for vertex in takewhile(lambda each: each is not top, self._tree.upward(step)):
+            if isinstance(vertex, Step) and vertex.role == "node":
+                for each, watch in self._watches.awaited.get(vertex, ()):
+                    if each.mode != "optional":
+                        starts = self._watches.starts.items() if watch.is_list else ()
+                        yield [each.channel, *(start for start, lists in starts if lists >> watch.number & 1)]
+
+    def _exclude(self, ones: list[Vertex], others: list[Vertex], top: Vertex) -> bool:
+        tree, repetition = self._tree, self._placement.repetition
+        return all(
+            exclude(repetition, one, other)
+            and not any(map(repetition.repeats_at, repetition.plural.upward(tree.common(one, other), top)))
+            for one, other in product(ones, others)
+        )
+
     def _way_to(self, step: Step, rival: Step, top: Vertex) -> dict[Vertex, list[Vertex]]:
         """The arcs by which one pass through `top` gets to the step without waiting for its rival."""
         tree = self._tree
 
         def onward(vertex: Vertex) -> list[Vertex]:
             found = (*tree.after[vertex], *self._awaiting.get(vertex, ()))
-            return [each for each in found if each is not step and not tree.covers(each, rival)]
+            return [each for each in found if each is not step and not tree.covers(each, top)]
 
         held_up = {join for vertex in walk([rival], onward) for join in self._awaiting.get(vertex, ())}
         arcs: dict[Vertex, list[Vertex]] = defaultdict(list)
