@@ -1,0 +1,171 @@
+"""Makes the drawing from a compiled graph."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections import Counter, defaultdict
+from pathlib import PurePath
+
+from graphflow.graph.model import END, SEPARATOR, START, Edge, Graph, Node
+from graphflow.graph.text import type_names
+from graphflow.visualize.drawing import Direction, Drawing, DrawnEdge, DrawnNode, Style
+from graphflow.visualize.layers import rank_nodes
+from graphflow.visualize.wires import Wire, hidden_in, wires_of
+from graphflow.visualize.words import duration, in_locale, printable, words_for
+
+MAX_NODES = 100_000
+"""Sub-graphs are not opened past this many nodes. A graph that is used in many places counts each time."""
+_NOT_FOR_IDS = re.compile(r"[^A-Za-z0-9]+")
+
+
+class Sketch:
+    """One drawing in the making. With `details` each node says what it takes and sends, and where it is written."""
+
+    def __init__(self, locale: str | None, plumbing: bool, details: bool) -> None:
+        self._locale, self._plumbing, self._details = locale, plumbing, details
+        self._words = words_for(locale)
+        self._nodes: list[DrawnNode] = []
+        self._edges: list[DrawnEdge] = []
+        self._ids: Counter[str] = Counter()
+
+    def draw(self, graph: Graph, depth: int | None, direction: Direction | None) -> Drawing:
+        wanted = graph.nesting if depth is None else min(depth, graph.nesting)
+        possible = _depth_that_fits(graph, wanted)
+        self._add_graph(graph, None, possible)
+        # An agent's tools stack up in one layer, which reads well only as a column.
+        direction = direction or ("right" if any(node.kind == "tool" for node in self._nodes) else "down")
+        notes = [self._words["collapsed"]] if possible < wanted else []
+        return Drawing(printable(graph.name), self._nodes, self._edges, direction, self._words, notes)
+
+    def _add_graph(self, graph: Graph, parent: DrawnNode | None, depth: int) -> None:
+        prefix = parent.name + SEPARATOR if parent else ""
+        hidden = set() if self._plumbing else hidden_in(graph)
+        wires = wires_of(graph, hidden)
+        names = [START, *(name for name in graph.nodes if name not in hidden)]
+        names += [END] if any(wire.target == END for wire in wires) else []
+        ranks = rank_nodes(names, wires)
+        ids = {}
+        for name in names:
+            node = graph.nodes.get(name)
+            kind = node.kind if node else "start" if name == START else "end"
+            label = printable(in_locale(node.label or name, self._locale)) if node else self._words[kind]
+            ids[name] = self._new_id(prefix + name)
+            drawn = DrawnNode(ids[name], prefix + name, label, kind, parent.id if parent else None, ranks[name])
+            self._nodes.append(drawn)
+            if node:
+                drawn.marks = self._marks(node)
+                drawn.details = self._describe(node) if self._details else {}
+                if node.graph and depth:
+                    drawn.is_open = True
+                    self._add_graph(node.graph, drawn, depth - 1)
+        joins = _joins(graph, wires)
+        for wire in wires:
+            style = _style(graph, wire, joins)
+            keys = dict.fromkeys((prefix + e.source, prefix + e.target, e.event.__name__) for e in wire.edges)
+            ends = f"e{len(self._edges)}", ids[wire.source], ids[wire.target]
+            label = self._label(graph, wire)
+            self._edges.append(DrawnEdge(*ends, label, style, tuple(keys), wire.possible, wire.both, wire.back))
+
+    def _new_id(self, name: str) -> str:
+        """Made from the name, so that a new node changes no other line. The prefix keeps clear of keywords."""
+        stem = "n_" + _NOT_FOR_IDS.sub("_", name)[-80:].strip("_")
+        self._ids[stem] += 1
+        return stem if self._ids[stem] == 1 else f"{stem}__{self._ids[stem]}"
+
+    def _label(self, graph: Graph, wire: Wire) -> str:
+        if not wire.is_direct:
+            return ""
+        edge = wire.edges[0]
+        text = edge.event.__name__
+        if _fans_out(graph, edge):
+            text = self._words["each"].format(text)
+        elif _collects(graph, edge):
+            text = self._words["all"].format(text)
+        condition = edge.guard.text if edge.guard else self._words["otherwise"] if edge.otherwise else ""
+        return printable(f"{text} [{condition}]" if condition else text)
+
+    def _marks(self, node: Node) -> tuple[str, ...]:
+        policy = node.policy
+        values = {
+            "retry": policy.retry and policy.retry.attempts > 1 and [policy.retry.attempts],
+            "timeout": policy.timeout and [duration(policy.timeout)],
+            "max_executions": policy.max_executions and [policy.max_executions],
+            "concurrency": policy.concurrency and [policy.concurrency],
+            "max_in_flight": policy.max_in_flight and [policy.max_in_flight],
+            "rate": policy.rate and [policy.rate.count, duration(policy.rate.per)],
+        }
+        marks = [self._words[key].format(*value) for key, value in values.items() if value]
+        if not policy.stop_on_error:
+            marks.append(self._words["tolerant"] + ("" if policy.max_failures is None else f" {policy.max_failures}×"))
+        return tuple(marks)
+
+    def _describe(self, node: Node) -> dict[str, str]:
+        forms = {"one": "{}", "optional": "{} | None", "list": "list[{}]"}
+        outlets = [forms["list" if many else "one"].format(type_names(types)) for types, many in node.outlets]
+        returns = (" and ".join(outlets[index] for index in together) or "None" for together in node.returns)
+        described = node.description and in_locale(node.description, self._locale)
+        docstring = inspect.getdoc(node.body.call) if node.body and inspect.isroutine(node.body.call) else None
+        details = {
+            "description": described or docstring,
+            "inputs": "\n".join(
+                f"{name}: {forms[mode].format(type_names(types))}" for name, types, mode in node.inputs
+            ),
+            "outputs": "\n".join(returns),
+            "policy": "\n".join(self._marks(node)),
+            "writes": ", ".join(node.writes),
+            # Only the end of the path: the rest differs from machine to machine, and names its owner.
+            "source": f"{'/'.join(PurePath(node.source.file).parts[-2:])}:{node.source.line}",
+        }
+        return {
+            key: "\n".join(printable(line, None) for line in text.splitlines()) for key, text in details.items() if text
+        }
+
+
+def _depth_that_fits(graph: Graph, wanted: int) -> int:
+    level, total = Counter([graph]), 0
+    for depth in range(wanted + 1):
+        total += sum(len(each.nodes) * uses for each, uses in level.items())
+        if total > MAX_NODES:
+            return max(depth - 1, 0)
+        inner: Counter[Graph] = Counter()
+        for each, uses in level.items():
+            for node in each.nodes.values():
+                if node.graph:
+                    inner[node.graph] += uses
+        level = inner
+    return wanted
+
+
+def _fans_out(graph: Graph, edge: Edge) -> bool:
+    source = graph.nodes.get(edge.source)
+    return source is not None and any(many and edge.output in types for types, many in source.outlets)
+
+
+def _collects(graph: Graph, edge: Edge) -> bool:
+    target = graph.nodes.get(edge.target)
+    return target is not None and any(name == edge.param and mode == "list" for name, _, mode in target.inputs)
+
+
+def _joins(graph: Graph, wires: list[Wire]) -> set[tuple[str, str]]:
+    """The parameters at which branches meet. An input that only a loop fills does not make its node a join."""
+    fed: defaultdict[str, set[str]] = defaultdict(set)
+    lists = set()
+    for wire in wires:
+        for edge in wire.edges if not wire.back else ():
+            fed[edge.target].add(edge.param)
+            if _collects(graph, edge):
+                lists.add((edge.target, edge.param))
+    return lists | {(name, param) for name, params in fed.items() if len(params) > 1 for param in params}
+
+
+def _style(graph: Graph, wire: Wire, joins: set[tuple[str, str]]) -> Style:
+    if wire.role != "flow":
+        return wire.role
+    if wire.both:
+        return "call"
+    if any(_fans_out(graph, edge) for edge in wire.edges):
+        return "fanout"
+    if wire.back:
+        return "loop"
+    return "join" if any((edge.target, edge.param) in joins for edge in wire.edges) else "flow"
