@@ -9,12 +9,21 @@ from typing import Annotated
 
 import typer
 
+from graphflow.cli import check, new, profiles, run, sessions
 from graphflow.cli.failures import Reporting
 
 # Typer's Rich help would more than double the time that --help takes.
 app = typer.Typer(
     cls=Reporting, rich_markup_mode=None, pretty_exceptions_enable=False, add_completion=False, no_args_is_help=True
 )
+app.command()(new.new)
+app.command()(run.run)
+app.command()(run.resume)
+app.command()(run.send)
+app.command()(run.cancel)
+app.command()(check.check)
+app.add_typer(sessions.commands, name="sessions")
+app.add_typer(profiles.commands, name="profiles")
 
 
 def _show_version(wanted: bool) -> None:

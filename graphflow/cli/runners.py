@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
+from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from graphflow.cli.failures import CliError
-from graphflow.cli.targets import load_target
+from graphflow.cli.targets import load_env, load_target
 from graphflow.runtime.runner import Runner
+from graphflow.stores import Store, open_store
 
+T = TypeVar("T")
 DEFAULT_FILE = Path(".graphflow/runs.db")
 STORE_VARIABLE = "GRAPHFLOW_STORE"
 
@@ -33,6 +37,27 @@ def store_url(given: str | None, *, create: bool = True) -> str:
                 f"{DEFAULT_FILE.parent} cannot be made here ({error.strerror}). Pass --store URL, or --store memory://."
             ) from None
     return f"sqlite:///{DEFAULT_FILE.absolute()}"
+
+
+def with_store(given: str | None, work: Callable[[Store], Awaitable[T]]) -> T:
+    """For commands that need no flow."""
+    load_env()
+    store = open_store(store_url(given, create=False))
+    return _then_close(store, work)
+
+
+def with_runner(runner: Runner, work: Callable[[Runner], Awaitable[T]]) -> T:
+    return _then_close(runner, work)
+
+
+def _then_close(thing: Any, work: Callable[[Any], Awaitable[T]]) -> T:
+    async def call() -> T:
+        try:
+            return await work(thing)
+        finally:
+            await thing.close()
+
+    return asyncio.run(call())
 
 
 def make_runner(

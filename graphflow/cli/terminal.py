@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -42,6 +43,15 @@ def note(*parts: Part, end: str = "\n") -> None:
     console().print(styled(*parts), soft_wrap=True, end=end)
 
 
+def show(*parts: Part, end: str = "\n") -> None:
+    """`note`, on standard output."""
+    text = styled(*parts)
+    if sys.stdout.isatty():
+        Console(markup=False, highlight=False, emoji=False).print(text, soft_wrap=True, end=end)
+    else:
+        say(text.plain, end)
+
+
 def say(text: str, end: str = "\n") -> None:
     encoding = sys.stdout.encoding or "utf-8"
     print(clean(text).encode(encoding, "backslashreplace").decode(encoding), end=end, flush=True)
@@ -60,6 +70,10 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         say("  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def moment(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
 
 
 def count(number: int, noun: str) -> str:
