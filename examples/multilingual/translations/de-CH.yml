@@ -1,0 +1,2 @@
+# Only what differs from de.yml.
+greeting: Grüezi und willkommen bei %{shop}!
