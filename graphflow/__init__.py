@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from graphflow.agents.code.base import BaseCodeExecutor as BaseCodeExecutor
     from graphflow.agents.code.base import BuiltInCodeExecutor as BuiltInCodeExecutor
     from graphflow.agents.code.base import CodeResult as CodeResult
+    from graphflow.agents.code.local import UnsafeLocalCodeExecutor as UnsafeLocalCodeExecutor
+    from graphflow.agents.code.vertex import VertexCodeExecutor as VertexCodeExecutor
     from graphflow.agents.context import CallbackContext as CallbackContext
     from graphflow.agents.context import EventActions as EventActions
     from graphflow.agents.context import InvocationContext as InvocationContext
@@ -51,6 +53,12 @@ if TYPE_CHECKING:
     from graphflow.agents.tools.function import FunctionTool as FunctionTool
     from graphflow.agents.tools.function import LongRunningFunctionTool as LongRunningFunctionTool
     from graphflow.agents.tools.function import exit_loop as exit_loop
+    from graphflow.agents.tools.mcp import MCPToolset as MCPToolset
+    from graphflow.agents.tools.mcp import McpToolset as McpToolset
+    from graphflow.agents.tools.mcp_connection import McpError as McpError
+    from graphflow.agents.tools.mcp_connection import StdioConnectionParams as StdioConnectionParams
+    from graphflow.agents.tools.mcp_connection import StdioServerParameters as StdioServerParameters
+    from graphflow.agents.tools.mcp_connection import StreamableHTTPConnectionParams as StreamableHTTPConnectionParams
     from graphflow.engine.faults import FlowChanged as FlowChanged
     from graphflow.engine.faults import LimitError as LimitError
     from graphflow.engine.faults import StateConflict as StateConflict
@@ -118,10 +126,16 @@ if TYPE_CHECKING:
     from graphflow.runtime.runner import Runner as Runner
     from graphflow.runtime.sessions import Session as Session
     from graphflow.runtime.stream import RunStream as RunStream
+    from graphflow.runtime.tracing import Tracing as Tracing
     from graphflow.workflows.step import step as step
     from graphflow.workflows.workflow import Workflow as Workflow
 
 _NAMES = {
+    "agents.code.local": "UnsafeLocalCodeExecutor",
+    "agents.code.vertex": "VertexCodeExecutor",
+    "agents.tools.mcp": "MCPToolset McpToolset",
+    "agents.tools.mcp_connection": "McpError StdioConnectionParams StdioServerParameters "
+    "StreamableHTTPConnectionParams",
     "agents.agent": "Agent BaseAgent InstructionProvider LlmAgent LoopAgent ParallelAgent SequentialAgent",
     "agents.code.base": "BaseCodeExecutor BuiltInCodeExecutor CodeResult",
     "agents.context": "CallbackContext EventActions InvocationContext ReadonlyContext ToolContext",
@@ -165,6 +179,7 @@ _NAMES = {
     "runtime.runner": "Runner",
     "runtime.sessions": "Session",
     "runtime.stream": "RunStream",
+    "runtime.tracing": "Tracing",
     "workflows.step": "step",
     "workflows.workflow": "Workflow",
     "events": "Attachment ChunkEvent ControlEvent DisplayEvent EscalationEvent ExceptionEvent Expired InputRequest "

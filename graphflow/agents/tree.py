@@ -62,7 +62,7 @@ class Member:
     @property
     def reaches_actions(self) -> bool:
         """Whether its own tools or callbacks can escalate or transfer."""
-        return any(tool.takes_context for tool in self.tools) or (bool(self.tools) and self.hooks.sees_tools)
+        return any(tool.takes_context for tool in self.tools) or (bool(self.agent.tools) and self.hooks.sees_tools)
 
     @property
     def has_late_results(self) -> bool:

@@ -70,8 +70,9 @@ async def ask(tool: BaseTool, call: Call, context: InvocationContext) -> Control
     rule = tool.require_confirmation
     if callable(rule) and not await _applies(rule, valid, ToolContext(context, call, {})):
         return ClearedCall(call)
-    prompt = f"May {call.agent} call {tool.name} with {to_json(call.args).decode()}?"
-    return ConfirmationRequest(prompt=prompt, tool=tool.name, args=call.args, call_id=call.call_id)
+    args = _as_json(tool, valid)  # what the tool will get, defaults included
+    prompt = f"May {call.agent} call {tool.name} with {to_json(args).decode()}?"
+    return ConfirmationRequest(prompt=prompt, tool=tool.name, args=args, call_id=call.call_id)
 
 
 async def decide(call: Call, answer: Confirmation, context: InvocationContext) -> ControlEvent:

@@ -1,0 +1,48 @@
+"""A real MCP server for the tests. It speaks stdio or, given the descriptor of a bound socket, streamable HTTP."""
+
+import os
+import socket
+import sys
+
+from mcp.server.mcpserver import Context, Image, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+
+server = MCPServer("shop", log_level="CRITICAL")
+
+
+@server.tool()
+def add(a: int, b: int) -> int:
+    """Add two numbers."""
+    return a + b
+
+
+@server.tool(name="shop.order")
+def order() -> str:
+    raise ToolError("Sold out.")
+
+
+@server.tool()
+def picture() -> Image:
+    return Image(data=b"\x89PNG", format="png")
+
+
+@server.tool()
+def about(ctx: Context) -> dict[str, str | int | None]:
+    headers = getattr(ctx.request_context.request, "headers", {})
+    given = {name: os.environ.get(name) for name in ("GIVEN", "PRIVATE")}
+    return {"pid": os.getpid(), "token": headers.get("x-token"), **given}
+
+
+@server.tool()
+def die() -> None:
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) == 1:
+        server.run()
+    else:
+        import uvicorn
+
+        config = uvicorn.Config(server.streamable_http_app(), log_level="critical")
+        uvicorn.Server(config).run([socket.socket(fileno=int(sys.argv[1]))])

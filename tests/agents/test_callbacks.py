@@ -1,0 +1,139 @@
+"""The six callbacks."""
+
+import pytest
+
+import graphflow
+from graphflow import Agent, AgentTool, ChunkEvent, LlmResponse, RunError, Runner, run, tool_uses
+from graphflow.testing import ScriptedModel, call
+from tests.agents.reading import content, results, texts
+
+
+def double(n: int):
+    return 2 * n
+
+
+async def shown(agent):
+    stream = graphflow.stream(agent, "hi")
+    return "".join([event.text async for event in stream if isinstance(event, ChunkEvent)]), stream.result
+
+
+async def test_all_six_are_called_in_order_with_their_parameters():
+    seen = []
+
+    async def before_tool(invocation_context, tool, args, tool_context):
+        seen.append(
+            ("before_tool", invocation_context.agent.name, tool.name, args, bool(tool_context.function_call_id))
+        )
+
+    agent = Agent(
+        "a",
+        model=ScriptedModel([call("double", n=1), "ok"]),
+        tools=[double],
+        before_agent_callback=lambda c: seen.append(("before_agent", c.user_content.parts[0].text, c.session_id)),
+        before_model_callback=lambda c, request: seen.append(("before_model", request.model, len(request.contents))),
+        after_model_callback=lambda c, response: seen.append(("after_model", response.text)),
+        before_tool_callback=before_tool,
+        after_tool_callback=lambda c, t, a, tc, response: seen.append(("after_tool", response)),
+        after_agent_callback=lambda c: seen.append(("after_agent", c.user_id)),
+    )
+    await run(agent, "hi", session="s", user="u")
+    assert seen == [
+        ("before_agent", "hi", "s"),
+        ("before_model", "scripted", 1),
+        ("after_model", ""),
+        ("before_tool", "a", "double", {"n": 1}, True),
+        ("after_tool", {"result": 2}),
+        ("before_model", "scripted", 3),
+        ("after_model", "ok"),
+        ("after_agent", "u"),
+    ]
+
+
+@pytest.mark.parametrize("options", [{}, {"flow": "sequential", "children": [Agent("b")]}])
+async def test_before_agent_skips_the_agent(options):
+    text, result = await shown(
+        Agent("a", before_agent_callback=lambda c: content("Closed."), output_key="k", **options)
+    )
+    assert text == result.text == result.state["k"] == "Closed."
+
+
+async def test_after_agent_appends_to_the_response(store):
+    model = ScriptedModel(["Hi.", "Hi."])
+    agent = Agent("a", model=model, output_key="k", after_agent_callback=lambda c: content("Bye."))
+    async with Runner(agent, store=store) as runner:
+        result = await runner.run("one", session="s")
+        await runner.run("two", session="s")
+    assert (result.text, result.state) == ("Hi.\n\nBye.", {"k": "Hi."})
+    assert texts(model.requests[1])[1:3] == [("model", "Hi."), ("model", "Bye.")]
+
+
+async def test_before_model_answers_in_place_of_the_model():
+    agent = Agent(
+        "a", model=ScriptedModel([]), before_model_callback=lambda c, r: LlmResponse(content=content("Cached."))
+    )
+    text, result = await shown(agent)
+    assert text == result.text == "Cached." and result.usage.model_calls == 0
+
+
+async def test_changing_a_request_does_not_alter_the_history():
+    def redact(context, request):
+        request.contents[0].parts[0].text += "!"
+        request.config.system_instruction += "!"
+        for part in request.contents[-1].parts:
+            if part.function_response:
+                part.function_response.response["result"] += 1
+
+    model = ScriptedModel([call("double", n=1), call("double", n=1), "ok"])
+    await run(Agent("a", model=model, tools=[double], before_model_callback=redact), "hi")
+    last = model.requests[2]
+    assert texts(last) == [("user", "hi!")] and last.config.system_instruction.count("!") == 1
+    assert last.contents[2].parts[0].function_response.response == {"result": 2}
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+async def test_after_model_replaces_the_reply_before_any_of_it_is_shown(in_place):
+    def censor(context, response):
+        if not in_place:
+            return LlmResponse(content=content("***"))
+        response.content.parts[0].text = "***"
+        return None
+
+    text, result = await shown(Agent("a", model=ScriptedModel(["the secret"]), after_model_callback=censor))
+    assert text == result.text == "***" and result.usage.model_calls == 1
+
+
+@pytest.mark.parametrize("tool", [double, AgentTool(Agent("double"))])
+async def test_an_empty_dict_from_before_tool_skips_the_tool(tool):
+    model = ScriptedModel([call("double", n=1), "ok"])
+    result = await run(Agent("a", model=model, tools=[tool], before_tool_callback=lambda c, t, a, tc: {}), "hi")
+    assert results(model.requests[1]) == [{}] and tool_uses(result.events)[0].result.outcome == "skipped"
+
+
+async def test_tool_callbacks_as_adk_writes_them_change_arguments_result_and_state():
+    def before(tool, args, tool_context):
+        args["n"] += 10
+        tool_context.state["calls"] = tool_context.state.get("calls", 0) + 1
+
+    def after(tool, args, tool_context, tool_response):
+        return {"was": tool_response["result"]}
+
+    model = ScriptedModel([[call("double", n=1), call("double", n=2)], "ok"])
+    agent = Agent(
+        "a", model=model, tools=[double], before_tool_callback=before, after_tool_callback=[lambda *_: None, after]
+    )
+    assert (await run(agent, "hi")).state == {"calls": 2}
+    assert results(model.requests[1]) == [{"was": 22}, {"was": 24}]
+    assert model.requests[1].contents[1].parts[0].function_call.args == {"n": 1}
+
+
+async def test_a_tool_callback_can_escalate():
+    def stop(tool_context):
+        tool_context.actions.escalate = True
+
+    agent = Agent("a", model=ScriptedModel([call("double", n=1)]), tools=[double], after_tool_callback=stop)
+    assert (await run(agent, "hi")).status == "escalated"
+
+
+async def test_a_callback_that_returns_something_else_is_named():
+    with pytest.raises(RunError, match="before_agent_callback of a returned str; return a Content"):
+        await run(Agent("a", before_agent_callback=lambda c: "no"), "hi")

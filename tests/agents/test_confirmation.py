@@ -1,0 +1,116 @@
+"""A tool with `require_confirmation` runs only once a person has approved that very call."""
+
+import itertools
+
+import pytest
+
+from graphflow import (
+    Agent,
+    AgentTool,
+    Confirmation,
+    ConfirmationRequest,
+    FunctionTool,
+    GraphflowError,
+    Runner,
+    compile,
+    run,
+    tool_uses,
+)
+from graphflow.testing import ScriptedModel, call
+from tests.agents.reading import results
+
+YES = Confirmation(approved=True)
+
+
+@pytest.fixture
+def paid():
+    return []
+
+
+@pytest.fixture
+def refund(paid):
+    def refund(order: int):
+        paid.append(order)
+        return "paid"
+
+    return refund
+
+
+def clerk(tool, rule=True):
+    return Agent("clerk", tools=[FunctionTool(tool, require_confirmation=rule)])
+
+
+async def test_an_approval_in_another_process_runs_the_tool_once(sqlite_url, refund, paid):
+    paused = await run(clerk(refund), "go", model=ScriptedModel([call("refund", order=7)]), store=sqlite_url)
+    request = paused.requests[0].event
+    assert (paused.status, request.tool, request.args, paid) == ("paused", "refund", {"order": 7}, [])
+    model = ScriptedModel(["Done."])
+    async with Runner(clerk(refund), model=model, store=sqlite_url) as runner:
+        assert (await runner.resume(paused.run_id, Confirmation(True, by="ann"))).text == "Done."
+        with pytest.raises(GraphflowError):
+            await runner.resume(paused.run_id, YES)
+    assert paid == [7] and results(model.requests[0]) == [{"result": "paid"}]
+
+
+async def test_a_refusal_goes_back_to_the_model(store, refund, paid):
+    model = ScriptedModel([call("refund", order=7), "Sorry."])
+    async with Runner(clerk(refund), model=model, store=store) as runner:
+        paused = await runner.run("go")
+        result = await runner.resume(paused.run_id, {"approved": False, "reason": "Too late."})
+    assert paid == [] and "Too late." in results(model.requests[1])[0]["error"]
+    assert tool_uses(result.events)[0].result.outcome == "refused"
+
+
+@pytest.mark.parametrize(("order", "takes_context"), list(itertools.product([(0, 1), (1, 0)], [False, True])))
+async def test_two_requests_of_one_reply_are_answered_in_either_order(store, order, takes_context, refund, paid):
+    def with_context(order: int, tool_context):
+        return refund(order)
+
+    tool = with_context if takes_context else refund
+    model = ScriptedModel([[call(tool.__name__, order=0), call(tool.__name__, order=1)], "Done."])
+    async with Runner(clerk(tool), model=model, store=store) as runner:
+        result = await runner.run("go")
+        ids = {each.event.args["order"]: each.id for each in result.requests}
+        assert len(set(ids.values())) == len({each.event.call_id for each in result.requests}) == 2
+        for number in order:
+            result = await runner.resume(result.run_id, Confirmation(number == 1), request=ids[number])
+    assert paid == [1] and [list(each) for each in results(model.requests[1])] == [["error"], ["result"]]
+
+
+@pytest.mark.parametrize(
+    "rule", [lambda order: order > 5, lambda args: args["order"] > 5, lambda **args: args["order"] > 5]
+)
+async def test_a_rule_picks_the_calls_to_ask_about_and_invalid_ones_ask_nobody(rule, refund, paid):
+    model = ScriptedModel([[call("refund", order=1), call("refund", order="9"), call("refund", order="x")]])
+    result = await run(clerk(refund, rule), "go", model=model)
+    assert paid == [1] and [each.event.args for each in result.requests] == [{"order": 9}]
+
+
+async def test_leaving_a_stream_at_the_request_and_resuming_completes(refund):
+    async with Runner(clerk(refund), model=ScriptedModel([call("refund", order=7), "Done."])) as runner:
+        stream = runner.stream("go")
+        async for event in stream:
+            if isinstance(event, ConfirmationRequest):
+                break
+        assert (await runner.resume(stream.run_id, YES)).text == "Done."
+
+
+async def test_an_agent_tool_can_pause_and_can_itself_need_confirmation(store, refund, paid):
+    model = ScriptedModel([call("clerk", request="7"), call("refund", order=7), "Paid.", "Done."])
+    agent = Agent("a", model=model, tools=[AgentTool(clerk(refund), require_confirmation=True)])
+    async with Runner(agent, store=store) as runner:
+        result, asked = await runner.run("go"), []
+        while result.requests:
+            asked.append(result.requests[0].event.tool)
+            result = await runner.resume(result.run_id, YES)
+    assert (asked, paid, result.text) == (["clerk", "refund"], [7], "Done.")
+
+
+def test_every_way_to_the_tool_passes_the_human_node(refund):
+    import networkx as nx
+
+    graph = compile(clerk(refund))
+    assert graph.nodes["refund.confirm.input"].kind == "human"
+    edges = nx.DiGraph((each.source, each.target) for each in graph.edges)
+    assert list(edges.predecessors("refund")) == ["refund.decide"]
+    assert edges.has_edge("refund.confirm.input", "refund.decide") and graph.nodes["refund.decide"].is_join

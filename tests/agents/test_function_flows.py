@@ -1,0 +1,165 @@
+"""A flow that is a function, and how it is resumed."""
+
+import asyncio
+
+import pytest
+
+from graphflow import (
+    Agent,
+    AgentReply,
+    Confirmation,
+    EscalationEvent,
+    FlowChanged,
+    FunctionTool,
+    RunError,
+    Runner,
+    compile,
+    run,
+)
+from graphflow.testing import ScriptedModel, call
+from tests.agents.reading import give_up, speakers
+
+
+def scripted(name, *replies, **options):
+    return Agent(name, model=ScriptedModel(replies), **options)
+
+
+def asker(*replies):
+    return scripted("ask", *replies, tools=[FunctionTool(lambda: "ok", name="act", require_confirmation=True)])
+
+
+async def test_a_function_runs_children_and_shares_the_state(store):
+    async def flow(ctx):
+        ctx.state["topic"] = "bees"
+        while (await ctx.run(ctx.children[0])).final_message != "good":
+            ctx.state["tries"] = ctx.state.get("tries", 0) + 1
+        assert await ctx.run("quitter") == EscalationEvent(reason="too hard")
+        return f"It is {ctx.state['draft']}."
+
+    writer = scripted("writer", "bad", "good", instruction="On {topic}", output_key="draft")
+    agent = Agent("f", flow=flow, children=[writer, scripted("quitter", call("give_up"), tools=[give_up])])
+    result = await run(agent, "hi", store=store)
+    assert (result.text, result.state) == ("It is good.", {"topic": "bees", "tries": 1, "draft": "good"})
+    assert all(edge.possible for edge in compile(agent).edges if edge.target == "writer")
+
+
+@pytest.mark.parametrize(("passes_on", "status"), [(True, "escalated"), (False, "completed")])
+async def test_a_function_decides_whether_an_escalation_goes_on(passes_on, status):
+    async def flow(ctx):
+        await ctx.run("a")
+        ended = await ctx.run("b")
+        return ended if passes_on else None
+
+    result = await run(
+        Agent("f", flow=flow, children=[scripted("a", "A."), scripted("b", call("give_up"), tools=[give_up])]), "hi"
+    )
+    assert (result.status, result.text) == (status, "too hard" if passes_on else "A.")
+
+
+async def test_calls_made_together_run_together():
+    both = asyncio.Barrier(2)
+
+    async def meet(context):
+        await both.wait()
+
+    async def flow(ctx):
+        return "".join(each.final_message for each in await asyncio.gather(*map(ctx.run, ctx.children)))
+
+    children = [scripted(name, name, before_agent_callback=meet) for name in "ab"]
+    assert (await run(Agent("f", flow=flow, children=children), "hi")).text == "ab"
+
+
+async def test_a_resume_replays_finished_calls_with_the_state_as_it_was(sqlite_url):
+    seen = []
+
+    async def flow(ctx):
+        log = ctx.state.setdefault("log", [])
+        for _ in range(2):
+            reply = await ctx.run("count")
+            seen.append((reply.final_message, ctx.state["n"], ctx.get_artifact("note")))
+            ctx.state["sum"] = ctx.state.get("sum", 0) + int(ctx.state["n"])
+            ctx.set_artifact("note", ctx.state["n"])
+            log.append(ctx.state["n"])
+        await ctx.run("ask")
+        log.append("end")
+
+    def tree(counts, asks):
+        return Agent("f", flow=flow, children=[scripted("count", *counts, output_key="n"), asker(*asks)])
+
+    paused = await run(tree("12", [call("act")]), "hi", store=sqlite_url, session="s")
+    assert asyncio.all_tasks() == {asyncio.current_task()}
+    async with Runner(tree("", ["Done."]), store=sqlite_url) as runner:
+        result = await runner.resume(paused.run_id, Confirmation(True))
+        assert len((await runner.session("s")).artifacts.versions("note")) == 2
+    assert seen == [("1", "1", None), ("2", "2", "1")] * 2
+    assert (result.text, result.state) == ("Done.", {"n": "2", "sum": 3, "log": ["1", "2", "end"]})
+
+
+async def test_concurrent_calls_survive_a_pause(store):
+    async def flow(ctx):
+        async def two_steps():
+            await ctx.run("a")
+            return await ctx.run("b")
+
+        first, second = await asyncio.gather(ctx.run("ask"), two_steps())
+        assert isinstance(first, AgentReply)
+        return first.final_message + second.final_message
+
+    agent = Agent("f", flow=flow, children=[asker(call("act"), "X"), scripted("a", "A"), scripted("b", "B")])
+    async with Runner(agent, store=store) as runner:
+        paused = await runner.run("hi")
+        assert sorted(speakers(paused)) == ["a", "ask", "b"]
+        assert (await runner.resume(paused.run_id, Confirmation(True))).text == "XB"
+
+
+async def test_a_different_sequence_of_calls_refuses_the_resume(store):
+    order = ["a", "ask"]
+
+    async def flow(ctx):
+        for name in order:
+            await ctx.run(name)
+
+    async with Runner(
+        Agent("f", flow=flow, children=[scripted("a", "A"), asker(call("act"), "X")]), store=store
+    ) as runner:
+        paused = await runner.run("hi")
+        order.reverse()
+        with pytest.raises(RunError, match="ran a as its call 1, but now runs ask") as caught:
+            await runner.resume(paused.run_id, Confirmation(True))
+        assert isinstance(caught.value.__cause__, FlowChanged)
+        order.reverse()
+        assert (await runner.resume(paused.run_id)).text == "X"
+
+
+async def test_a_failure_of_the_function_can_be_resumed(store):
+    faults = [ValueError("boom")]
+
+    async def flow(ctx):
+        await ctx.run("a")
+        ctx.state["n"] = ctx.state.get("n", 0) + 1
+        if faults:
+            raise faults.pop()
+
+    async with Runner(Agent("f", flow=flow, children=[scripted("a", "A")]), store=store) as runner:
+        with pytest.raises(RunError, match="boom") as caught:
+            await runner.run("hi")
+        result = await runner.resume(caught.value.result.run_id)
+    assert (result.text, result.state) == ("A", {"n": 1})
+
+
+async def test_changing_a_value_that_a_child_replaced_is_a_conflict():
+    async def flow(ctx):
+        items = ctx.state["items"]
+        await ctx.run("a")
+        items.append("lost")
+
+    with pytest.raises(RunError, match="StateConflict"):
+        await run(Agent("f", flow=flow, children=[scripted("a", "A", output_key="items")]), "hi", state={"items": []})
+
+
+async def test_running_a_stranger_is_an_error():
+    async def flow(ctx):
+        await ctx.run("writter")
+
+    with pytest.raises(RunError, match="Did you mean 'writer'"):
+        await run(Agent("f", flow=flow, children=[Agent("writer")]), "hi")
