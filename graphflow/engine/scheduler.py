@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextvars import copy_context
 from functools import partial
 
@@ -32,6 +32,8 @@ class Scheduler:
 
     on_request: Callable[[], None] | None = None
     """Called when a request has been committed."""
+    on_record: Callable[[Execution, Finished | Entered | Failed], None] | None = None
+    """Called when the machine has had a record, before what that interrupted is stopped."""
     abort: BaseException | None = None
     """Why the run was ended from outside its graph: its timeout, a store's failure, a cancel."""
     _is_driving = False
@@ -59,6 +61,11 @@ class Scheduler:
     @property
     def timed(self) -> float:
         return self._countdown.used if self._countdown else 0.0
+
+    @property
+    def decided(self) -> Mapping[Execution, Finished | Failed]:
+        """What `decide` was given, and no lane has taken yet."""
+        return self._decided
 
     async def drive(self, ready: Iterable[Execution], timed: float = 0.0) -> None:
         """When this returns or raises, no task of the run is alive."""
@@ -138,12 +145,16 @@ class Scheduler:
         queue, machine, journal, running = self._queue, self.machine, self.journal, self.running
         is_over, context, listeners = self._done.done, self._context, self.run.listeners
         max_live = self.run.settings.limits.max_live or float("inf")
-        attempts = Attempts(self.run)
+        attempts, on_record = Attempts(self.run), self.on_record
         steps = 0
         while queue and not is_over():
             execution = queue.popleft()
             if queue and not self._unstarted:
                 self._widen()
+            if steps and (listeners or not steps % _STEPS_BETWEEN_YIELDS):
+                await asyncio.sleep(0)  # with its next work in hand, so that a spare lane finds the work behind it
+                if is_over():
+                    return
             site = execution.site
             decided = self._decided.pop(execution, None) if self._decided else None
             if not execution.active:
@@ -178,6 +189,8 @@ class Scheduler:
                     del running[execution]
 
                 ready = machine.apply(record)
+                if on_record:
+                    on_record(execution, record)
                 committed = journal.append(record, payload)
                 position = machine.position
                 stopping = self._interrupt() if machine.interrupted else None
@@ -198,13 +211,11 @@ class Scheduler:
                 for countdown in countdowns:
                     countdown.stop()
 
-            # What follows from this work goes first: items in progress go before new ones.
-            queue.extendleft(reversed(ready))
             if task.cancelling() or copy_context() != context:
+                queue.extend(ready)
                 return  # a fresh lane goes on, so that no node sees the context variables that another one set
+            queue.extendleft(reversed(ready))  # items in progress go before new ones
             steps += 1
-            if queue and (listeners or not steps % _STEPS_BETWEEN_YIELDS):
-                await asyncio.sleep(0)
 
     async def _back_off(self, execution: Execution, task: asyncio.Task[None], seconds: float) -> bool:
         if not execution.active:

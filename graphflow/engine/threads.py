@@ -6,15 +6,22 @@ import asyncio
 import contextvars
 import functools
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from graphflow.engine.courtesy import Courtesy
+
 MAX_THREADS = 128
 T = TypeVar("T")
+_courtesy = Courtesy()
 
 thread_watcher: contextvars.ContextVar[Callable[[asyncio.Future[Any]], None]] = contextvars.ContextVar("thread_watcher")
 """Told of each call in a thread, so that a virtual clock can wait for it."""
+thread_stand_in: contextvars.ContextVar[Callable[[Callable[[], Any]], Awaitable[Any]]] = contextvars.ContextVar(
+    "thread_stand_in"
+)
+"""Makes the call in place of a thread, for tests that must decide the order themselves."""
 
 
 @functools.cache
@@ -26,24 +33,35 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 async def in_thread(func: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     """Call `func` with the caller's context variables. A thread cannot be interrupted, so a cancel waits for it."""
-
-    def call() -> T:
-        try:
-            return func(*args, **kwargs)
-        except StopIteration as error:  # a future cannot carry it
-            raise RuntimeError("the function raised StopIteration") from error
-
-    job = _pool(os.getpid()).submit(contextvars.copy_context().run, call)
-    future = asyncio.wrap_future(job)
-    if watch := thread_watcher.get(None):
-        watch(future)
+    loop = asyncio.get_running_loop()
+    woken = _expect(loop)
+    if stand_in := thread_stand_in.get(None):
+        value: T = await stand_in(functools.partial(contextvars.copy_context().run, call))
+        return value
+    job = _pool(os.getpid()).submit(contextvars.copy_context().run, functools.partial(func, *args, **kwargs))
+    job.add_done_callback(lambda _: loop.call_soon_threadsafe(_wake, woken))
     try:
-        return await asyncio.shield(future)
+        await woken
     except asyncio.CancelledError:
         if not job.cancel():
-            await outlast([future])
-            future.exception()  # discarded, and marked as seen
+            ended = _expect(loop)
+            job.add_done_callback(lambda _: loop.call_soon_threadsafe(_wake, ended))
+            await outlast([ended])
         raise
+    return job.result()
+
+
+def _expect(loop: asyncio.AbstractEventLoop) -> asyncio.Future[None]:
+    """A future that a thread is to complete."""
+    future: asyncio.Future[None] = _courtesy.watch(loop.create_future())
+    if watch := thread_watcher.get(None):
+        watch(future)
+    return future
+
+
+def _wake(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)
 
 
 async def outlast(futures: Collection[asyncio.Future[Any]]) -> bool:

@@ -15,9 +15,9 @@ from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, Literal
 
+from graphflow.engine.courtesy import Courtesy
 from graphflow.engine.store import StoreError
 from graphflow.stores.backend import Append, Backend, Hold, Unavailable, new_token
-from graphflow.stores.courtesy import Courtesy
 
 MAX_BATCH = 500
 MAX_BATCH_BYTES = 8 << 20

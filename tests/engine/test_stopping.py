@@ -213,6 +213,17 @@ async def test_a_plain_def_runs_in_a_thread_with_the_callers_context():
     assert (await graphflow.run(flow(blocks, opens), Go())).output.result == "caller"
 
 
+async def test_a_loop_that_never_waits_does_not_starve_a_thread():
+    async def spin(event: Go | A) -> A | StopEvent:
+        return A()
+
+    def work(event: Go | B) -> B | StopEvent:
+        threading.Event().wait(0.001)  # gives up the GIL, and must get it back
+        return B(n=event.n + 1) if event.n < 10 else StopEvent()
+
+    assert (await graphflow.run(flow(spin, work), Go(), max_steps=500_000)).path[-1] == "work"
+
+
 async def test_many_plain_defs_block_side_by_side():
     barrier = threading.Barrier(40)
 

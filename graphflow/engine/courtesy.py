@@ -1,8 +1,8 @@
-"""Keeps a saturated event loop from starving a store's threads of the GIL.
+"""Keeps a saturated event loop from starving threads of the GIL: a store's, and those of plain `def` nodes.
 
 CPython forces a switch only for a thread that has waited 5 ms without the GIL being dropped. A loop that always has
-work drops it at each poll and takes it straight back, so other threads can wait for seconds: commits would stop and
-leases run out. So when the loop is that busy and the threads make no progress, it stands aside for a moment.
+work drops it at each poll and takes it straight back, so other threads can wait for seconds: nodes and commits would
+stop, and leases run out. When the loop is that busy and the threads make no progress, it stands aside for a moment.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ PAUSE = 0.0003
 
 
 class Courtesy:
-    def __init__(self, next_renewal: Callable[[], float | None]) -> None:
+    def __init__(self, next_renewal: Callable[[], float | None] = lambda: None) -> None:
         """`next_renewal` gives the seconds until the leases must be renewed, or None if none is held."""
         self._next_renewal = next_renewal
         self._watches: WeakValueDictionary[int, _Watch] = WeakValueDictionary()  # Each is kept alive by its timer.
