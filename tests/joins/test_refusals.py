@@ -65,6 +65,13 @@ def test_a_loop_that_comes_back_under_a_fan_out_that_no_input_pins():
     assert "Add a Doc parameter" in refusal(docs, split, embed, judge).fix
 
 
+def test_a_feedback_loop_per_item_whose_collector_is_not_pinned_to_the_item():
+    def write(doc: Doc, feedback: Feedback | None) -> list[Chunk]: ...
+    def judge(chunks: list[Chunk]) -> Feedback | Answer: ...
+
+    assert "Add a Doc parameter" in refusal(docs, write, judge).fix
+
+
 def test_required_inputs_on_branches_that_exclude_each_other():
     def both(title: Title, body: Body) -> Answer: ...
 

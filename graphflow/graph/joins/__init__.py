@@ -68,7 +68,7 @@ def write_conflicts(root: Node, nodes: Sequence[Node], edges: Sequence[Edge]) ->
     # While the joins are wrong there is no saying what runs in parallel, and `plan_joins` reports why.
     if never_started(wiring, history) or (placement := place(wiring, history)).unsettled:
         return []
-    return racing_writes(wiring, placement)
+    return racing_writes(wiring, history, placement)
 
 
 def _lower(wiring: Wiring) -> Availability:

@@ -61,21 +61,26 @@ class Prerequisites:
         for step in joins:
             since, taken, ruled_out = self._of(step)
             inputs = [each for each in step.inputs if each.mode == "one" and self._in_one_pass(since, step, each)]
-            for one, other in combinations(inputs, 2):
-                if self._of(one.channel)[1] & self._of(other.channel)[2]:
-                    found[step] = one, other
-                    break
-            else:
-                for each in inputs:
-                    taken, ruled_out = taken | self._of(each.channel)[1], ruled_out | self._of(each.channel)[2]
+            for each in inputs:
+                taken, ruled_out = taken | self._of(each.channel)[1], ruled_out | self._of(each.channel)[2]
+            if not taken & ruled_out:
                 self._known[step] = since, taken, ruled_out
+            elif pair := next((p for p in combinations(inputs, 2) if self.clash(p[0].channel, p[1].channel)), None):
+                found[step] = pair
         return found
+
+    def clash(self, one: Vertex, other: Vertex) -> bool:
+        """Whether one needs a branch that the other rules out, in the same pass of whatever repeats above them."""
+        (since, taken, _), (also_since, _, ruled_out) = self._of(one), self._of(other)
+        return since is also_since and bool(taken & ruled_out)
 
     def _in_one_pass(self, since: Vertex, step: Step, awaited: Input) -> bool:
         key = meeting_point(self._repetition, self._tree.parent[step], awaited.channel)
         return self._of(awaited.channel)[0] is since and self._tree.covers(since, key)
 
     def _of(self, vertex: Vertex) -> tuple[Vertex, int, int]:
+        if vertex in self._known:
+            return self._known[vertex]
         tree, way = self._tree, [vertex]
         while way[-1] not in self._known:
             way.append(tree.parent[way[-1]])

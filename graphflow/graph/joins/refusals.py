@@ -70,9 +70,6 @@ class Refusals:
                 found += [*self._cross_products(step), *self._exclusions(step, clashes.get(step))]
         return list(dict.fromkeys(found))
 
-    def _levels(self, fans: tuple[Vertex, ...]) -> list[str]:
-        return [self._noun(fan) for fan in reversed(fans)]
-
     def _doubt(self, doubt: Doubt) -> Problem:
         step, takes = doubt.step, f"takes {annotation(doubt.input)}"
         if doubt.kind == "first round":
@@ -84,10 +81,11 @@ class Refusals:
                 f"{takes} round by round, but its first round has parallel senders: {names} comes from {senders}.",
                 f"Merge them first: give each its own event type, and let one node take those and send {names}.",
             )
-        if verdict := self._verdict_to_items(step):
-            return verdict
-        levels = self._levels(doubt.vertices)
+        levels = [self._noun(fan) for fan in reversed(doubt.vertices)]
         if doubt.kind == "loop level":
+            one_per_item = not self._repetition.fans.between(doubt.vertices[0], doubt.input.channel)
+            if one_per_item and (verdict := self._verdict_to_items(step)):
+                return verdict
             return problem(
                 step,
                 f"{takes} in a loop that comes back in under the fan-out of {levels[-1]}, "
@@ -107,7 +105,7 @@ class Refusals:
     def _cross_products(self, step: Step) -> Iterator[Problem]:
         for each, watch in self._watches.awaited[step]:
             if each.mode != "list" and (fan := next(self._repetition.fans.upward(each.channel, watch.key), None)):
-                if verdict := self._verdict_to_items(step):
+                if (step.role == "gate" or not each.types) and (verdict := self._verdict_to_items(step)):
                     yield verdict
                     continue
                 names, trigger = type_names(each.types) or "feedback", self._placement.triggers[step]
@@ -249,8 +247,8 @@ class Refusals:
         for loop in self._loops_through(step):
             fan = next(self._repetition.fans.upward(loop.seed), None)
             judges = [wire.source for each in loop.gate.inputs if each.types for wire in each.wires]
-            collectors = [each for each in self._wiring.steps if each.role == "node" and each.channels("list")]
-            if fan and any(loop in self._loops_through(each) for each in collectors):
+            in_loop = (each for each in self._wiring.steps if loop in self._loops_through(each))
+            if fan and any(self._collects_across(each, fan) for each in in_loop):
                 names, senders = _feedback_names(loop), listed(name_of(wire.source) for wire in fan.wires)
                 return problem(
                     judges[0],
@@ -259,6 +257,11 @@ class Refusals:
                     f"Let {senders} take {names} | None too, so that it sends the items again in each round.",
                 )
         return None
+
+    def _collects_across(self, step: Step, fan: Vertex) -> bool:
+        """Whether it takes a list, and no input that would pin that list to one item of the fan-out."""
+        pinned = any(self._tree.covers(fan, channel) for channel in step.channels("one"))
+        return step.role == "node" and bool(step.channels("list")) and not pinned
 
 
 def _feedback_names(loop: Feedback) -> str:

@@ -7,33 +7,36 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import product, takewhile
 
+from graphflow.graph.joins.availability import Availability
 from graphflow.graph.joins.branches import together
-from graphflow.graph.joins.exclusions import exclude
+from graphflow.graph.joins.exclusions import Prerequisites, exclude
 from graphflow.graph.joins.placement import Placement
 from graphflow.graph.joins.refusals import problem
-from graphflow.graph.joins.search import walk
+from graphflow.graph.joins.search import members, walk
 from graphflow.graph.joins.watches import Watches
 from graphflow.graph.joins.wiring import Step, Vertex, Wiring
 from graphflow.graph.problems import Problem
 from graphflow.graph.text import type_names
 
 
-def racing_writes(wiring: Wiring, placement: Placement) -> list[Problem]:
-    writers: dict[str, list[Step]] = defaultdict(list)
-    for step in wiring.steps:
-        for key in dict.fromkeys(step.node.writes if step.role == "node" else ()):
-            writers[key].append(step)
+def racing_writes(wiring: Wiring, history: Availability, placement: Placement) -> list[Problem]:
+    writers = [step for step in wiring.steps if step.role == "node" and step.node.writes]
+    writers.sort(key=history.time.__getitem__)
     races = _Races(wiring, placement)
+    finished = races.finished_before(writers)
+    earlier: dict[str, int] = defaultdict(int)
     found = []
-    for key, steps in writers.items():
-        for position, step in enumerate(steps):
+    for number, step in enumerate(writers):
+        for key in dict.fromkeys(step.node.writes):
+            rivals = (writers[each] for each in members(earlier[key] & ~finished[step]))
+            earlier[key] |= 1 << number
             if repeated := races.with_itself(step):
                 where = "under a fan-out" if repeated in placement.repetition.fans else "from parallel branches"
                 names = type_names(repeated.types) or "feedback"
                 message = f"writes the output_key {key!r} {where}, once per {names}, so timing would pick what is kept."
                 fix = "Remove the output_key, collect the results in a node that takes a list, and write them there."
                 found.append(problem(step, message, fix))
-            elif rival := next((other for other in steps[:position] if races.between(step, other)), None):
+            elif rival := next((other for other in rivals if races.between(step, other)), None):
                 message = (
                     f"and {rival.node.name} both write the output_key {key!r} from parallel branches, "
                     "so timing would pick what is kept."
@@ -46,11 +49,29 @@ class _Races:
     def __init__(self, wiring: Wiring, placement: Placement) -> None:
         self._placement, self._tree = placement, placement.tree
         self._branches_out = cache(lambda head: placement.repetition.branches_out([head]))
+        self._prerequisites = Prerequisites(placement.repetition)
         self._watches = Watches(wiring, placement)
         self._awaiting: dict[Vertex, list[Step]] = defaultdict(list)
         for step, awaited in self._watches.awaited.items():
             for each, _ in awaited:
                 self._awaiting[each.channel].append(step)
+
+    def finished_before(self, writers: list[Step]) -> dict[Vertex, int]:
+        """The writers, as bits, above a vertex or awaited by a join above it. This spares most pairs a search."""
+        tree, watches = self._tree, self._watches
+        own = {step: 1 << number for number, step in enumerate(writers)}
+        feeding: dict[int, int] = defaultdict(int)
+        for step, bit in own.items():
+            for watch in members(watches.fed_by(step)):
+                feeding[watch] |= bit
+        finished = {tree.root: 0}
+        for vertex in tree.downward[1:]:
+            finished[vertex] = finished[tree.parent[vertex]]
+            if isinstance(vertex, Step):
+                finished[vertex] |= own.get(vertex, 0)
+                for _, awaited in watches.awaited.get(vertex, ()):
+                    finished[vertex] |= feeding[awaited.number]
+        return finished
 
     def with_itself(self, step: Step) -> Vertex | None:
         """The fan-out or merge that lets two executions of the step overlap."""
@@ -65,7 +86,7 @@ class _Races:
     def between(self, one: Step, other: Step) -> bool:
         """Whether some fork starts a way to each, and neither way has a join that waits for the other step."""
         tree = self._tree
-        if tree.covers(other, one) or tree.covers(one, other):
+        if self._prerequisites.clash(one, other) or tree.covers(one, other):
             return False
         top = tree.common(one, other)
         if any(self._exclude(*pair, top) for pair in product(self._conditions(one, top), self._conditions(other, top))):
