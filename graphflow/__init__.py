@@ -59,6 +59,8 @@ if TYPE_CHECKING:
     from graphflow.agents.tools.mcp_connection import StdioConnectionParams as StdioConnectionParams
     from graphflow.agents.tools.mcp_connection import StdioServerParameters as StdioServerParameters
     from graphflow.agents.tools.mcp_connection import StreamableHTTPConnectionParams as StreamableHTTPConnectionParams
+    from graphflow.agents.tools.provider import google_search as google_search
+    from graphflow.agents.tools.provider import url_context as url_context
     from graphflow.engine.faults import FlowChanged as FlowChanged
     from graphflow.engine.faults import LimitError as LimitError
     from graphflow.engine.faults import StateConflict as StateConflict
@@ -131,6 +133,7 @@ if TYPE_CHECKING:
     from graphflow.workflows.workflow import Workflow as Workflow
 
 _NAMES = {
+    "agents.tools.provider": "google_search url_context",
     "agents.code.local": "UnsafeLocalCodeExecutor",
     "agents.code.vertex": "VertexCodeExecutor",
     "agents.tools.mcp": "MCPToolset McpToolset",

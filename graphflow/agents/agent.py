@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from graphflow.agents.flows import BaseFlow
     from graphflow.agents.function_flow import FlowCallable
     from graphflow.agents.tools.base import BaseTool, BaseToolset
+    from graphflow.agents.tools.provider import ProviderTool
     from graphflow.resources.model_calls import Model
 
 InstructionProvider = Callable[["InvocationContext"], str | Awaitable[str]]
@@ -38,7 +39,7 @@ class AgentOptions(TypedDict, total=False):
     instruction: str | InstructionProvider | None
     global_instruction: str | InstructionProvider | None
     description: str
-    tools: Sequence[Callable[..., Any] | BaseTool | BaseToolset]
+    tools: Sequence[Callable[..., Any] | BaseTool | BaseToolset | ProviderTool]
     children: Sequence[Flow]
     sub_agents: Sequence[Flow]
     flow: FlowName | BaseFlow | FlowCallable
@@ -95,7 +96,7 @@ class BaseAgent:
     after_model_callback: Callbacks = None
     before_tool_callback: Callbacks = None
     after_tool_callback: Callbacks = None
-    tools: list[Callable[..., Any] | BaseTool | BaseToolset]
+    tools: list[Callable[..., Any] | BaseTool | BaseToolset | ProviderTool]
     children: list[Flow]
 
     _SPELLINGS: ClassVar[dict[str, str]] = {"sub_agents": "children"}

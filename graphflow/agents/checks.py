@@ -15,6 +15,7 @@ from graphflow.agents.examples import BaseExampleProvider, Example
 from graphflow.agents.flows import NAMED_FLOWS, BaseFlow, LoopFlow, ModelFlow
 from graphflow.agents.tools.agent_tool import AgentTool
 from graphflow.agents.tools.base import BaseTool, BaseToolset
+from graphflow.agents.tools.provider import ProviderTool
 from graphflow.graph import hints
 from graphflow.graph.compiler import MAX_NESTING, flow_name
 from graphflow.graph.policy import Retry, require_positive
@@ -83,6 +84,8 @@ def _faults(agent: BaseAgent) -> Iterator[Fault]:
         yield "is not a valid name.", "Use ASCII letters, digits and underscores, and do not begin with a digit."
     elif agent.name == "user":
         yield "is the name under which the history has the user's messages.", "Choose another name."
+    if hasattr(agent, "_run_async_impl"):
+        yield "has ADK's _run_async_impl, which is never called.", "Make it an `async def flow(ctx)`, and pass flow=."
     yield from _type_faults(agent)
     yield from _flow_faults(agent)
     yield from _config_faults(agent.generate_content_config)
@@ -104,7 +107,7 @@ def _is_schema(value: Any) -> bool:
 def _is_tool(value: Any) -> bool:
     if isinstance(value, AgentTool):
         return hasattr(value.agent, "to_graph")
-    return isinstance(value, BaseTool | BaseToolset) or (callable(value) and not isinstance(value, type))
+    return isinstance(value, BaseTool | BaseToolset | ProviderTool) or (callable(value) and not isinstance(value, type))
 
 
 def _all(test: Any) -> Any:

@@ -32,7 +32,7 @@ class InvocationContext:
 
     @classmethod
     def __graphflow_provide__(cls, binding: Binding) -> Provider:
-        if "member" not in binding.graph.meta or cls is not InvocationContext:
+        if "member" not in binding.graph.meta or cls is ToolContext:
             raise MissingResource("Only an agent's callbacks, tools and flow get that; a step takes a ThreadContext.")
         return partial(cls, binding)
 

@@ -17,6 +17,7 @@ from graphflow.graph.compiler import flow_name
 from graphflow.graph.model import END, START, EventType, Flow, Graph, Result
 from graphflow.graph.nodes import FrontEndOptions
 from graphflow.graph.problems import Problem
+from graphflow.resources.deferred import messages
 
 if TYPE_CHECKING:
     from graphflow.agents.compiler import Compiler
@@ -31,7 +32,7 @@ class TreeBuilder(GraphBuilder):
 
     def __init__(self, compiler: Compiler, member: Member, is_entry: bool) -> None:
         agent, schema = member.agent, member.agent.output_schema
-        meta: dict[str, Any] = {"agent": agent, "member": member, "is_entry": is_entry}
+        meta: dict[str, Any] = {"agent": agent, "member": member, "model": member.model, "is_entry": is_entry}
         result = None
         if is_entry:
             meta["convert_input"] = partial(turns.convert_input, agent.input_schema)
@@ -81,7 +82,7 @@ class TreeBuilder(GraphBuilder):
         found = endings_of(graph)
         adapters: FrontEndOptions
         if member.guest is None:
-            adapters = {"input": typed(_hand_over, [Turn], event=takes)}
+            adapters = {"input": typed(_hand_over, [Turn], event=takes, context=InvocationContext)}
         else:
             adapters = guest_adapters(member, graph, takes)
         meta = {"agent": member.guest or member.agent, **options.pop("meta", {})}
@@ -100,7 +101,10 @@ def endings_of(graph: Graph) -> Endings:
     return found
 
 
-async def _hand_over(event: ControlEvent) -> Turn:
+async def _hand_over(event: ControlEvent, context: InvocationContext) -> Turn:
+    if isinstance(event, EscalationEvent):
+        note = f"An agent under you has escalated, so the user's request is yours now. Its reason: {event.reason}"
+        context.chat.add(context.activation, "private", messages.user_content(note), context.binding.node.name)
     return turns.TURN
 
 

@@ -41,6 +41,7 @@ class FlowState(State):
         self._watched = self._cells = _Watched(self._live)
         self._recorded: dict[str, Cell] = {}
         """What the log says so far. Only what differs from it is logged, so an unchanged value is stored once."""
+        self._seen_earlier: dict[str, Cell] = {}
         self._is_replaying = False
         self._held: dict[str, tuple[Any, Any]] = {}
         """Lists and dicts that the function got before a child ran and may still change, each with what it was."""
@@ -51,15 +52,21 @@ class FlowState(State):
         self._is_replaying = True
         self._begin(self._recorded)
 
-    def go_live(self, activation: Activation) -> None:
-        if not self._is_replaying:
-            self._write(activation)  # whatever a task of the function wrote while children were running
-        self._is_replaying = False
-        self._begin(self._live)
+    def go_live(self) -> None:
+        """Show what the children have committed, but keep what a task of the function wrote while they ran."""
+        if self._is_replaying:
+            self._is_replaying = False
+            self._begin(self._live)
+        for key, slot in list(self._slots.items()):
+            if not slot.written and not slot.updates:
+                if isinstance(slot.value, list | dict):
+                    self._held[key] = slot.value, slot.pristine
+                del self._slots[key]
+        self._seen_earlier, self._watched.seen = self._watched.seen, {}
 
     def commit(self, activation: Activation) -> Reads:
         """Hand the writes to the node's attempt, and return what has to be logged of the reads."""
-        seen = dict(self._watched.seen)
+        seen = self._seen_earlier | self._watched.seen
         self._write(activation)
         self._begin(self._live)
         news = {key: cell for key, cell in seen.items() if not _alike(self._recorded.get(key, EMPTY), cell)}

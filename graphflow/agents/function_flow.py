@@ -141,7 +141,7 @@ class _Parked:
         if self._task is None:
             await self._replay(sorted(activation.log("run", self._log, Stretch), key=lambda each: each.order))
         for state in self._states.values():
-            state.go_live(activation)
+            state.go_live()
         task = self._resume(given)
         if self._answered == self._sent:
             await self._until_call(self._sent)

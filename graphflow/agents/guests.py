@@ -16,9 +16,19 @@ from graphflow.events import ControlEvent, EscalationEvent, StartEvent, StopEven
 from graphflow.graph.model import EventType, Graph
 from graphflow.graph.nodes import FrontEndOptions
 from graphflow.resources.deferred import messages
+from graphflow.resources.history import Chat
 
 if TYPE_CHECKING:
     from graphflow.agents.tree import Member
+
+
+class GuestContext(InvocationContext):
+    """A guest's adapters run in its parent's frame, so they find the guest's parallel branch on their own node."""
+
+    @property
+    def chat(self) -> Chat:
+        branch = self.binding.node.meta.get("branch")
+        return super().chat if branch is None else super().chat.on_branch(branch)
 
 
 def start_of(graph: Graph) -> EventType:
@@ -43,7 +53,6 @@ def reply_of(guest: Member, ending: ControlEvent, context: InvocationContext) ->
     """Put a guest's ending in the history, so that the agents after it know of it, and word it as an agent's."""
     chat, activation = context.chat, context.activation
     if isinstance(ending, EscalationEvent):
-        chat.add(activation, "reply", messages.from_model(f"I cannot go on. {ending.reason}".strip()), guest.name)
         return EscalationEvent(reason=ending.reason)
     assert isinstance(ending, StopEvent)
     result = result_of(ending)
@@ -73,8 +82,8 @@ def guest_adapters(guest: Member, graph: Graph, takes: Any) -> FrontEndOptions:
     async def leave(ending: ControlEvent, context: InvocationContext) -> ControlEvent:
         return reply_of(guest, ending, context)
 
-    adapters: FrontEndOptions = {"input": typed(enter, [start], event=takes, context=InvocationContext)}
+    adapters: FrontEndOptions = {"input": typed(enter, [start], event=takes, context=GuestContext)}
     if endings := ending_types(graph):
         returns = [AgentReply if each is StopEvent else each for each in endings]
-        adapters["output"] = typed(leave, returns, ending=StopEvent | EscalationEvent, context=InvocationContext)
+        adapters["output"] = typed(leave, returns, ending=StopEvent | EscalationEvent, context=GuestContext)
     return adapters

@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from pydantic import BaseModel
+
 from graphflow.agents import model_node, turns
 from graphflow.agents.code.node import run_code
 from graphflow.agents.context import InvocationContext
@@ -56,7 +58,9 @@ def add_model_loop(builder: FlowBuilder, targets: Sequence[Member]) -> str:
     acts = member.reaches_actions or (bool(targets) and member.hooks.sees_tools)
     skips = any(tool.skip_summarization for tool in tools)
     can_end = acts or skips or bool(targets)
-    node = typed(_gather, [Turn, Done] if can_end else [Turn], results=list[ToolResultEvent], context=InvocationContext)
+    node = typed(
+        partial(_gather, agent.output_schema), [Turn, Done] if can_end else [Turn], results=list[ToolResultEvent]
+    )
     gather = builder.add_helper(node, "gather")
     ToolWiring(builder, tools, model, gather).add_all()
     builder.add_edge(gather, model, on=Turn, possible=all(tool.skip_summarization for tool in member.tools))
@@ -77,7 +81,7 @@ def _retry(retry: int | Retry | None) -> Retry:
     return retry or MODEL_RETRY
 
 
-async def _gather(results: list[ToolResultEvent], context: InvocationContext) -> ControlEvent:
+async def _gather(schema: type[BaseModel] | None, results: list[ToolResultEvent]) -> ControlEvent:
     if len(results) > 1:
         results = sorted(results, key=lambda each: each.index)
     for each in results:
@@ -87,9 +91,7 @@ async def _gather(results: list[ToolResultEvent], context: InvocationContext) ->
         if each.transfer:
             return Done(transfer=each.transfer)
     for each in results:
-        if each.skip_summarization and (
-            not (schema := context.agent.output_schema) or turns.fits(schema, each.response)
-        ):
+        if each.skip_summarization and (not schema or turns.fits(schema, each.response)):
             return Done(result=each.response)
     return turns.TURN
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from dataclasses import replace
 from typing import Any
@@ -88,6 +89,7 @@ async def _ask(prompter: Prompter, context: InvocationContext, show: OnChunk | N
         response = replace(response, content=messages.private_copy(response.content))
         response = await after(LlmResponse, context, response) or response
     checked = check_reply(response, f"a callback of {member.name}")
+    checked = replace(checked, content=checked.content and messages.private_copy(checked.content))
     for part in checked.parts:
         if part.text and show:
             show(part.text, bool(part.thought))
@@ -119,5 +121,7 @@ def _calls(context: InvocationContext, content: types.Content) -> list[ToolCallE
                 event_id=event_id,
             )
         parts.append(part)
-    chat.add(context.activation, "reply", content.model_copy(update={"parts": parts}))
+    if not all(map(operator.is_, parts, content.parts or ())):
+        content = content.model_copy(update={"parts": parts})
+    chat.add(context.activation, "reply", content)
     return list(calls.values())

@@ -11,6 +11,7 @@ from graphflow.agents.context import InvocationContext
 from graphflow.agents.errors import AgentError
 from graphflow.agents.examples import BaseExampleProvider, render_examples
 from graphflow.agents.tools.base import BaseTool
+from graphflow.agents.tools.provider import ProviderTool
 from graphflow.resources.deferred import types
 
 if TYPE_CHECKING:
@@ -82,6 +83,7 @@ class Prompter:
                 config.tool_config = types.ToolConfig(function_calling_config=calling)
         if agent.code_executor and agent.code_executor.is_built_in and not self._plans:
             tools.append(types.Tool(code_execution=types.ToolCodeExecution()))
+        tools += [types.Tool.model_validate({each.name: {}}) for each in agent.tools if isinstance(each, ProviderTool)]
         config.tools = tools or None
         if agent.output_schema and not self._plans:
             config.response_json_schema = agent.output_schema.model_json_schema()

@@ -11,6 +11,7 @@ from graphflow.agents.callbacks import Hooks
 from graphflow.agents.flows import AutoFlow, BaseFlow, ModelFlow, flow_of
 from graphflow.agents.tools.base import BaseTool, BaseToolset
 from graphflow.agents.tools.function import FunctionTool
+from graphflow.agents.tools.provider import ProviderTool
 from graphflow.graph.compiler import flow_name
 from graphflow.graph.model import Flow
 
@@ -47,7 +48,7 @@ class Member:
         for each in self.agent.tools:
             if isinstance(each, BaseToolset):
                 tools += each.get_tools()
-            else:
+            elif not isinstance(each, ProviderTool):
                 tools.append(each if isinstance(each, BaseTool) else FunctionTool(each, scopes=self.agent.scopes))
         return tools
 

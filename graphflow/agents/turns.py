@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, JsonValue, ValidationError
 from pydantic_core import to_json
@@ -14,6 +14,9 @@ from graphflow.agents.events import AgentReply, ContentMessageEvent, Done, Trans
 from graphflow.events import ControlEvent, EscalationEvent, StopEvent, UserMessageEvent
 from graphflow.resources.deferred import messages, types
 from graphflow.resources.model_calls import faults, shown_by, unfenced
+
+if TYPE_CHECKING:
+    from graphflow.resources.messages import Message
 
 Schema = TypeVar("Schema", bound=BaseModel)
 TURN = Turn()
@@ -76,16 +79,23 @@ def _caller(context: InvocationContext, result: types.FunctionResponse) -> str:
     )
 
 
-def answers(context: InvocationContext, since: int = 0) -> Iterator[str]:
-    """The answers to the present message that were given from the frame `since` on, newest first."""
-    recent = context.chat.recent(context.activation)
-    return (message.text for message in recent if message.kind == "answer" and message.turn >= since)
+def _answers(context: InvocationContext) -> Iterator[Message]:
+    """The answers to the present message, newest first."""
+    return (message for message in context.chat.recent(context.activation) if message.kind == "answer")
+
+
+def _last_answer(context: InvocationContext) -> str:
+    """The last one in this turn. Other agents may be answering meanwhile, as under a function flow."""
+    member, turn = context.member, context.chat.turn
+    below = () if member.is_llm else {each.name for each in member.walk()}
+    own = (each for each in _answers(context) if each.turn == turn or (each.turn > turn and each.author in below))
+    return next((each.text for each in own), "")
 
 
 def typed_input(context: InvocationContext, schema: type[Schema], taker: str) -> Schema:
     """A child's input as JSON: the answer before it if that fits, else the user's message."""
     problems = []
-    for text in (next(answers(context), None), context.user_message.text):
+    for text in (next((each.text for each in _answers(context)), None), context.user_message.text):
         if text is not None:
             try:
                 return schema.model_validate_json(unfenced(text))
@@ -127,7 +137,7 @@ async def finish(event: ControlEvent, context: InvocationContext) -> ControlEven
             ending = TransferEvent(agent=member.name, to=event.transfer)
         else:
             if text is None:
-                text = next(answers(context, chat.turn), "") if event.result is None else _as_text(event.result)
+                text = _last_answer(context) if event.result is None else _as_text(event.result)
             ending = _reply(context, text, event.result)
     elif isinstance(event, StopEvent) and not isinstance(event, TransferEvent):
         ending = _reply(context, event.final_message or "", event.result)

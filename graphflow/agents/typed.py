@@ -5,10 +5,8 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
-
-from graphflow.graph.hints import underlying
 
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
@@ -21,11 +19,8 @@ def typed(
     func: Callable[..., Any], returns: Iterable[Any], *extra: inspect.Parameter, **takes: Any
 ) -> Callable[..., Any]:
     """`func` as a node that takes these parameters and returns one of these types: only those exits become edges."""
-
-    def node(**arguments: Any) -> Any:
-        return func(**arguments)
-
+    node = partial(func)
     parameters = [inspect.Parameter(name, _KEYWORD, annotation=annotation) for name, annotation in takes.items()]
     signature = inspect.Signature([*parameters, *extra], return_annotation=union(returns))
-    vars(node).update(__wrapped__=underlying(func), __signature__=signature)
+    vars(node)["__signature__"] = signature
     return node

@@ -55,6 +55,11 @@ class Chat:
         self._contents: list[types.Content] = []
         self._rounds: dict[tuple[str, int], _Round] = {}
 
+    def on_branch(self, child: int) -> Chat:
+        """The place of one of the children that this turn runs at once."""
+        branch = (*self._branch, (self.turn, child))
+        return Chat((self._space, self._name), self.author, self.thread, self.turn, branch)
+
     def log(self, activation: Activation) -> Sequence[Message]:
         return activation.log(self._space, self._name, messages.Message)
 

@@ -78,8 +78,9 @@ class Llm:
     ) -> Any:
         """The model's text or, with a `schema` (a pydantic model or any type that pydantic reads), a value of it.
 
-        The model is the runner's, else `model`, else the config's field `model`. With `history` it is given the
-        session's chat, and the prompt and answer are added to that. With `stream` its text is shown as it comes.
+        The model is the runner's, else `model`, else a tool's agent's, else the config's field `model`.
+        With `history` it is given the session's chat, and the prompt and answer are added to that.
+        With `stream` its text is shown as it comes.
         """
         activation = self._activation
         llm = self._choose(model)
@@ -112,8 +113,8 @@ class Llm:
         return value
 
     def _choose(self, model: Model | None) -> BaseLlm:
-        if model is None:
-            model = getattr(model_calls.config_of(self._binding, self._activation), "model", None)
+        model = model or self._binding.graph.meta.get("model")  # in a tool, its agent's
+        model = model or getattr(model_calls.config_of(self._binding, self._activation), "model", None)
         llm = model_calls.choose_model(model, self._binding, self._activation)
         if llm is None:
             raise ModelError(

@@ -307,3 +307,31 @@ async def test_an_agent_step_sees_the_sessions_chat_only_if_asked(history, lengt
         await runner.run("hi", session="s")
         await runner.run("more", session="s")
     assert len(agent.model.requests[1].contents) == length
+
+
+async def test_a_workflow_in_a_parallel_flow_is_not_seen_by_its_siblings():
+    shouted = asyncio.Event()
+
+    async def wait(context):
+        await shouted.wait()
+
+    late = scripted("late", "L.", before_agent_callback=wait)
+    async for event in graphflow.stream(Agent("p", flow="parallel", children=[Shout, late]), "hi"):
+        if isinstance(event, AgentReply):
+            shouted.set()
+    assert texts(late.model.requests[0]) == [("user", "hi")]
+
+
+async def test_agent_steps_that_share_the_sessions_chat_each_answer_their_own_prompt(store):
+    async def split(event: UserMessageEvent) -> list[Item]:
+        return [Item(text=word) for word in event.text.split()]
+
+    def prompt(item: Item) -> str:
+        return item.text
+
+    async def join(replies: list[AgentReply]) -> StopEvent:
+        return StopEvent(result=[each.final_message for each in replies])
+
+    builder = GraphBuilder("g").add_node(split).add_node(Agent("echo"), input=prompt, history="session").add_node(join)
+    model = ScriptedModel([lambda request: texts(request)[-1][1]] * 3)
+    assert (await run(builder, "a b c", model=model, store=store)).output.result == ["a", "b", "c"]

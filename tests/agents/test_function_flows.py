@@ -56,7 +56,7 @@ async def test_a_function_decides_whether_an_escalation_goes_on(passes_on, statu
     assert (result.status, result.text) == (status, "too hard" if passes_on else "A.")
 
 
-async def test_calls_made_together_run_together():
+async def test_calls_made_together_run_together(store):
     both = asyncio.Barrier(2)
 
     async def meet(context):
@@ -66,7 +66,7 @@ async def test_calls_made_together_run_together():
         return "".join(each.final_message for each in await asyncio.gather(*map(ctx.run, ctx.children)))
 
     children = [scripted(name, name, before_agent_callback=meet) for name in "ab"]
-    assert (await run(Agent("f", flow=flow, children=children), "hi")).text == "ab"
+    assert (await run(Agent("f", flow=flow, children=children), "hi", store=store)).text == "ab"
 
 
 async def test_a_resume_replays_finished_calls_with_the_state_as_it_was(sqlite_url):
@@ -163,3 +163,23 @@ async def test_running_a_stranger_is_an_error():
 
     with pytest.raises(RunError, match="Did you mean 'writer'"):
         await run(Agent("f", flow=flow, children=[Agent("writer")]), "hi")
+
+
+async def test_what_a_task_writes_while_a_child_runs_is_kept():
+    started, written = asyncio.Event(), asyncio.Event()
+
+    async def wait(context):
+        started.set()
+        await written.wait()
+
+    async def flow(ctx):
+        async def meanwhile():
+            await started.wait()
+            ctx.state["n"] = 1
+            written.set()
+
+        await asyncio.gather(ctx.run("a"), meanwhile())
+        ctx.state["n"] += 1
+
+    agent = Agent("f", flow=flow, children=[scripted("a", "A", before_agent_callback=wait)])
+    assert (await run(agent, "hi")).state == {"n": 2}

@@ -433,3 +433,31 @@ async def test_a_stand_in_replaces_only_the_function():
     assert results(request)[0] == {"result": "pay RED at pay"} and "error" in results(request)[1]
     node = result.graph.nodes["pay"]
     assert node.kind == "tool" and node.meta["tool"].func is pay
+
+
+async def test_what_a_partial_has_bound_is_hidden_and_a_default_is_not_copied():
+    log = []
+
+    def fetch(url: str, key: str, log=log):
+        log.append(key)
+
+    _, request = await use(
+        [functools.partial(fetch, key="hush")], call("fetch", url="u"), call("fetch", url="u", key="x")
+    )
+    assert log == ["hush"] and "hush" not in request.config.model_dump_json()
+
+
+async def test_a_tools_llm_is_its_agents_model():
+    async def translate(llm: graphflow.Llm):
+        return await llm.complete("Say hallo.")
+
+    model = ScriptedModel([call("translate"), "Hallo.", "done"])
+    result = await run(Agent("a", model=model, tools=[translate]), "hi")
+    assert results(model.requests[2]) == [{"result": "Hallo."}] and result.usage.model_calls == 3
+
+
+async def test_a_providers_own_tool_is_only_asked_for():
+    model = ScriptedModel(["found"])
+    result = await run(Agent("a", model=model, tools=[graphflow.google_search]), "hi")
+    assert model.requests[0].config.tools == [types.Tool(google_search=types.GoogleSearch())]
+    assert "google_search" not in result.graph.nodes

@@ -68,7 +68,7 @@ async def ask(tool: BaseTool, call: Call, context: InvocationContext) -> Control
     except ToolError as error:
         return _record(call, context, *_failure(error))
     rule = tool.require_confirmation
-    if callable(rule) and not await _applies(rule, valid, ToolContext(context, call, {})):
+    if callable(rule) and not await _applies(rule, tool, valid, ToolContext(context, call, {})):
         return ClearedCall(call)
     args = _as_json(tool, valid)  # what the tool will get, defaults included
     prompt = f"May {call.agent} call {tool.name} with {to_json(args).decode()}?"
@@ -92,10 +92,11 @@ async def unknown(known: Sequence[str], call: Call, context: InvocationContext) 
     )
 
 
-async def _applies(rule: Callable[..., Any], args: dict[str, Any], context: ToolContext) -> Any:
+async def _applies(rule: Callable[..., Any], tool: BaseTool, args: dict[str, Any], context: ToolContext) -> Any:
     """A rule takes the arguments that it names, or all of them as one dict."""
     parameters = inspect.signature(rule).parameters
-    offered = {**args, "tool_context": context}
+    declared = tool.schema(context.binding.supplies.resources).get("properties", ())
+    offered = {**dict.fromkeys(declared), **args, "tool_context": context}
     if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
         return await awaitable(rule)(**offered if "tool_context" in parameters else args)
     first = next(iter(parameters.values()), None)

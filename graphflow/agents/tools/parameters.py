@@ -5,7 +5,9 @@ from __future__ import annotations
 import dataclasses
 import inspect
 from collections.abc import Callable
-from types import NoneType
+from enum import Enum
+from functools import partial
+from types import EllipsisType, NoneType
 from typing import Annotated, Any, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
@@ -20,6 +22,7 @@ from graphflow.graph import hints
 from graphflow.resources.model_calls import faults
 
 _SIMPLE = (str, int, float, bool, Any)
+_IMMUTABLE = (str, int, float, NoneType, EllipsisType, Enum, tuple)
 
 
 class _WithoutTitles(GenerateJsonSchema):
@@ -41,6 +44,9 @@ class Arguments:
             annotation, default = each.annotation, ... if each.default is each.empty else each.default
             if isinstance(default, FieldInfo):
                 fields[key] = Annotated[annotation, default, Field(alias=each.name)]
+            elif not isinstance(default, _IMMUTABLE):
+                # pydantic would copy it, but the function is to get the very object that it was defined with.
+                fields[key] = Annotated[annotation, Field(alias=each.name, default_factory=_constant(default))]
             else:
                 # `x: str = None` is a common way to say that it is optional.
                 annotation = annotation | None if default is None and annotation in _SIMPLE[:4] else annotation
@@ -74,9 +80,11 @@ class Parameters:
         self._plain: list[inspect.Parameter] = []
         self._arguments: dict[tuple[str, ...], Arguments] = {}
         signature = inspect.signature(func)
-        parameters = signature.parameters.values()
+        # What a partial has bound, such as a key, is neither shown to the model nor left for it to change.
+        bound = func.keywords.keys() if isinstance(func, partial) else ()
+        parameters = [each for each in signature.parameters.values() if each.name not in bound]
         self.positional = [each.name for each in parameters if each.kind is each.POSITIONAL_ONLY]
-        self._takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
+        self._takes_any = not bound and any(each.kind is each.VAR_KEYWORD for each in parameters)
         for each in parameters:
             if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
                 self._sort(each, func, scopes)
@@ -120,6 +128,10 @@ class Parameters:
         else:
             message = f"takes {name}: {hints.spelled(annotation)}, which a model cannot write as JSON."
             self.faults.append((message, "Use JSON types, enums, dataclasses or pydantic models."))
+
+
+def _constant(value: Any) -> Callable[[], Any]:
+    return lambda: value
 
 
 def _class_of(annotation: Any) -> type | None:
