@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
@@ -25,6 +25,9 @@ from graphflow.engine.work import Execution
 from graphflow.events import ControlEvent, DisplayEvent, Usage
 from graphflow.graph.model import Body
 from graphflow.graph.policy import require_positive
+
+if TYPE_CHECKING:
+    from graphflow.engine.tracer import Tracer
 
 Provider = Callable[["Activation"], Any]
 Interceptor = Callable[["Activation", Callable[[], Awaitable[Any]]], Awaitable[Any]]
@@ -60,6 +63,7 @@ class Settings:
     clock: Callable[[], float] = time.time
     intercept: Interceptor | None = None
     gates: Gates = field(default_factory=Gates)
+    tracer: Tracer | None = None
 
 
 class RunScope:
@@ -98,12 +102,16 @@ class RunScope:
 
     def publish(self, seq: int, item: Record | DisplayEvent) -> None:
         for listener in tuple(self.listeners):
-            try:
-                listener(seq, item)
-            except Exception:
-                import logging
+            tell(listener, seq, item)
 
-                logging.getLogger("graphflow").exception("A listener failed; the run goes on.")
+
+def tell(listener: Listener, seq: int, item: Record | DisplayEvent) -> None:
+    try:
+        listener(seq, item)
+    except Exception:
+        import logging
+
+        logging.getLogger("graphflow").exception("A listener failed; the run goes on.")
 
 
 class Activation:
