@@ -59,7 +59,8 @@ class Conductor:
         self._configs = configs
         self._store = settings.store
         self._app = settings.app
-        self._poll = self._poll_interval if store_is_shared else None
+        self.poll = self._poll_interval if store_is_shared else None
+        """Gives the seconds between looks at the inbox; None if nobody else can write to it."""
 
     async def start(self, order: Order) -> RunResult:
         try:
@@ -93,7 +94,11 @@ class Conductor:
             return await self._join(live, answer, request, listener)
         session, info = await self.locate(run_id)
         known_up_to = session.seq - info.first + 1
-        lease = await self._acquire(session)
+        return await self._resume_under(await self._acquire(session), run_id, answer, request, known_up_to, listener)
+
+    async def _resume_under(
+        self, lease: Lease, run_id: str, answer: Any, request: str | None, known_up_to: int, listener: Listener | None
+    ) -> RunResult:
         live = None
         try:
             info = await self._info(run_id)
@@ -264,7 +269,7 @@ class Conductor:
         return live, opening
 
     async def _drive(
-        self, live: LiveRun, opening: Record, listener: Listener | None, ready: Iterable[Execution] | None = None
+        self, live: LiveRun, opening: Record | None, listener: Listener | None, ready: Iterable[Execution] | None = None
     ) -> RunResult:
         scope = live.state.scope
         if listener:
@@ -276,7 +281,8 @@ class Conductor:
         if self.is_closing:
             raise Conflict("the runner has been closed")
         self.live[scope.run_id] = live
-        await live.drive(opening, live.state.machine.runnable() if ready is None else ready, self._poll)
+        driving = live.drive(opening, live.state.machine.runnable() if ready is None else ready, self.poll)
+        await (tracer.drive(live, driving) if (tracer := self.settings.tracer) else driving)
         if live.outcome and live.outcome.status == "paused":
             # A sender who found the run still running has left it to us to look once more.
             await self._release(live.lease, live)

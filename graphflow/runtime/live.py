@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import cached_property
 
 from graphflow.engine.activation import Listener
@@ -32,9 +32,10 @@ class LiveRun:
     outcome: Outcome | None = None
     answered: Execution | None = None
     """The request that its caller reopened it to answer."""
+    interruptions: tuple[type[Exception], ...] = (Interrupted,)
+    """What leaves the run as a crash would, and does not fail it."""
     is_temporary = False
     _poll: asyncio.TimerHandle | None = None
-    _timed = 0.0
 
     def __init__(self, state: RunState, lease: Lease) -> None:
         self.state = state
@@ -66,23 +67,33 @@ class LiveRun:
     def reopen(self) -> Resumed:
         """Make the machine ready to go on. The record is not written until it is passed to `drive`."""
         machine = self.state.machine
-        if machine.ended and machine.ended.status == "paused":
-            self._timed = machine.ended.timed
         record = Resumed(self.state.scope.settings.clock())
         machine.apply(record)
         return record
 
-    async def drive(self, opening: Record, ready: Iterable[Execution], poll: Callable[[], float] | None) -> None:
+    async def hand_over(self, opening: Record) -> None:
+        """Write the `opening` record and the answers that were given, and leave the work to another process."""
+        commits = [self._append(opening, "running")]
+        for execution, record in self.scheduler.decided.items():
+            if execution.active:
+                payload = self.journal.encode(record, execution)
+                self.state.machine.apply(record)
+                commits.append(self.journal.append(record, payload))
+        if commits[-1] is not None:
+            await commits[-1]
+
+    async def drive(self, opening: Record | None, ready: Iterable[Execution], poll: Callable[[], float] | None) -> None:
         """Write the `opening` record, which the machine has had, and run until there is an `outcome`.
 
         `poll` gives the seconds until the next look at the inbox, if others can write to it.
         """
         scope, machine, scheduler = self.state.scope, self.state.machine, self.scheduler
-        await self._write(opening, "running")
+        if opening:
+            await self._write(opening, "running")
         try:
             if poll:
                 self._poll_later(poll)
-            await scheduler.drive(ready, self._timed)
+            await scheduler.drive(ready, self._timed() if scope.settings.limits.timeout else 0.0)
         finally:
             scheduler.on_request = None
             if self._poll:
@@ -92,7 +103,7 @@ class LiveRun:
             if scope.exit_stack:
                 await scope.exit_stack.aclose()
         abort = scheduler.abort
-        if isinstance(abort, Interrupted):
+        if isinstance(abort, self.interruptions):
             return self.conclude(Outcome("running", None, f"the run was interrupted: {abort}"))
         if abort is not None and not isinstance(abort, Exception):
             raise abort
@@ -133,12 +144,22 @@ class LiveRun:
     async def _write(
         self, record: Record, status: RunStatus, due: float | None = None, checkpoint: Checkpoint | None = None
     ) -> None:
+        if (committed := self._append(record, status, due, checkpoint)) is not None:
+            await committed
+        if self.state.scope.listeners:
+            self.journal.publish(len(self.journal.records))
+
+    def _append(
+        self, record: Record, status: RunStatus, due: float | None = None, checkpoint: Checkpoint | None = None
+    ) -> Awaitable[None] | None:
         scope, journal = self.state.scope, self.journal
         info = RunInfo(scope.settings.app, scope.session_id, scope.run_id, journal.first, status, record.at, due)
-        if (committed := journal.append(record, journal.encode(record), Extras(info, checkpoint))) is not None:
-            await committed
-        if scope.listeners:
-            journal.publish(len(journal.records))
+        return journal.append(record, journal.encode(record), Extras(info, checkpoint))
+
+    def _timed(self) -> float:
+        """What the run had used of its timeout when it last paused. After a failure it starts afresh."""
+        ended = next((each for each in reversed(self.state.records) if isinstance(each, Ended)), None)
+        return ended.timed if ended and ended.status == "paused" else 0.0
 
     def _on_request(self) -> None:
         self.answers.check_soon()
