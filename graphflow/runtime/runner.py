@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from graphflow.resources.profiles import Profiles
     from graphflow.runtime.following import Item
     from graphflow.runtime.sessions import Session
+    from graphflow.runtime.tracing import Tracing
 
 _log = logging.getLogger("graphflow")
 _DEFAULT_LIMITS = Limits()
@@ -59,6 +60,8 @@ class RunnerOptions(TypedDict, total=False):
     timeout: float | None
     clock: Callable[[], float]
     intercept: Interceptor | None
+    tracing: bool | Tracing | None
+    temporal: Any
 
 
 class RunOptions(TypedDict, total=False):
@@ -109,7 +112,18 @@ class Runner:
         clock, intercept = options.get("clock", time.time), options.get("intercept")
         settings = Settings(self.app, self.store, limits, bind(graph, self.supplies), clock, intercept)
         is_private = self._owns_store and self.store.keeps_objects
-        self.conductor = Conductor(settings, layout_of(graph), self.configs, not is_private)
+        tracing = os.environ.get("GRAPHFLOW_TRACING") if options.get("tracing") is None else options["tracing"]
+        if tracing and tracing != "0":
+            from graphflow.runtime.tracing import tracer_for
+
+            settings.tracer = tracer = tracer_for(tracing, intercept)
+            settings.intercept = tracer.intercept
+        if options.get("temporal") is None:
+            self.conductor = Conductor(settings, layout_of(graph), self.configs, not is_private)
+        else:
+            from graphflow.distributed.submitter import Submitter
+
+            self.conductor = Submitter(settings, layout_of(graph), self.configs, options["temporal"])
 
     @property
     def profiles(self) -> Profiles:
@@ -319,7 +333,8 @@ class Runner:
         return await self.session(into)
 
     async def _start(self, input: Any, run_id: str, options: RunOptions, listener: Listener | None) -> RunResult:
-        return await self.conductor.start(await self._order(input, run_id, options, listener))
+        order = await self._order(input, run_id, options, listener)  # first, since opening replaces the conductor
+        return await self.conductor.start(order)
 
     @cached_property
     def _background(self) -> Background:
