@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from graphflow.cli import check, new, profiles, run, sessions
+from graphflow.cli import check, new, profiles, run, sessions, worker
 from graphflow.cli.failures import Reporting
 
 # Typer's Rich help would more than double the time that --help takes.
@@ -22,6 +22,7 @@ app.command()(run.resume)
 app.command()(run.send)
 app.command()(run.cancel)
 app.command()(check.check)
+app.command()(worker.worker)
 app.add_typer(sessions.commands, name="sessions")
 app.add_typer(profiles.commands, name="profiles")
 
