@@ -67,6 +67,26 @@ async def test_a_collector_in_its_own_loop_gets_this_round_s_list():
     assert await answer(plan, work, judge) == [8, 4, 2]
 
 
+async def test_a_side_branch_of_an_item_that_a_loop_collects_stays_in_its_round():
+    def plan(draft: Draft) -> list[Chunk]:
+        return [Chunk(draft.v)]
+
+    def note(chunk: Chunk) -> Note:
+        return Note(chunk.v)
+
+    def judge(draft: Draft, chunks: list[Chunk]) -> Draft | None:
+        return Draft(draft.v + 1) if draft.v < 1 else None
+
+    def never(draft: Draft) -> list[Chunk] | None:
+        return None
+
+    def end(go: Go, notes: list[Note]) -> Answer:
+        return Answer(values(notes))
+
+    assert await answer(begin, plan, note, judge, end) == [0, 1]
+    assert await answer(begin, never, note, judge, end) == []  # the loop was entered, though the fan-out was not
+
+
 async def test_feedback_is_none_at_first_and_causes_each_further_run():
     def write(go: Go, feedback: Feedback | None) -> Draft:
         return Draft((*(value(feedback) or ()), "draft"))

@@ -112,12 +112,13 @@ class Repetition:
         beside: dict[Vertex, int] = {}
         for head, body in self.bodies.items():
             for vertex in body:
-                if len(tree.after[vertex]) > 1:
-                    onward = [each for each in tree.after[vertex] if each in body]
-                    per_item = self.fans.between(head, vertex)
-                    for each in tree.after[vertex]:
-                        if each not in body and (per_item or any(together(vertex, each, other) for other in onward)):
-                            beside[each] = beside.get(each, 0) | self._bit[head]
+                if body.issuperset(tree.after[vertex]):
+                    continue
+                onward = [each for each in tree.after[vertex] if each in body]
+                per_item = self.fans.between(head, vertex)
+                for each in tree.after[vertex]:
+                    if each not in body and (per_item or any(together(vertex, each, other) for other in onward)):
+                        beside[each] = beside.get(each, 0) | self._bit[head]
         under = {tree.root: 0}
         for vertex in tree.downward[1:]:
             above = under[tree.parent[vertex]]

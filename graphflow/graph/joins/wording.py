@@ -34,7 +34,7 @@ class Wording:
         if vertex is self._wiring.root or vertex is self._wiring.top:
             return "run"
         if isinstance(vertex, Step):
-            return f"run of {vertex.node.name}" if vertex.role == "node" else f"round of {vertex.node.name}"
+            return {"node": "run of ", "seed": "loop of ", "gate": "round of "}[vertex.role] + vertex.node.name
         if not vertex.types:
             return f"round of {vertex.wires[0].source.node.name}"
         names = type_names(vertex.types)
@@ -58,7 +58,7 @@ class Wording:
         noun = self.noun(key)
         place = "the run" if noun == "run" else f"that {noun}" if key is trigger else f"the same {noun}"
         if awaited.mode == "list":
-            return f"all in {place}" if noun.startswith(("run", "round", "list")) else f"all under {place}"
+            return f"all in {place}" if noun.startswith(("run", "round", "loop", "list")) else f"all under {place}"
         if key is awaited.channel:
             return "the same event" if key is trigger else f"the {type_names(awaited.types)} that led to it"
         return f"the one from {place}" + ", or None" * (awaited.mode == "optional")
