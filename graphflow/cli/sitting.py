@@ -113,9 +113,8 @@ class Sitting:
             say(as_json({"status": "kept", "session_id": session}))
         known = self.wait(self.runner.store.session(self.runner.app, session))
         about = f"The session {session!r}{'' if known else ', which has no run yet,'}"
-        note(
-            f"{about} keeps this {type(event).__name__} until a run asks for one{', unless its key is old' * bool(key)}."
-        )
+        unless = ", unless its key was used before" if key else ""
+        note(f"{about} keeps this {type(event).__name__} until a run asks for one{unless}.")
         return Exit.DONE
 
     def cancel(self, run_id: str) -> None:

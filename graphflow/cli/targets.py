@@ -23,7 +23,7 @@ from graphflow.graph.compiler import compile, flow_name
 from graphflow.graph.model import Flow, Graph
 from graphflow.graph.problems import CompileError
 from graphflow.graph.text import suggestion
-from graphflow.resources.files import read_text
+from graphflow.resources.files import FileError, read_text
 
 ROOT = "root_agent"
 _FORMS = "A target is an agent's folder, a .py file, file.py:name or module:name."
@@ -47,7 +47,7 @@ def load_target(target: str) -> Loaded:
     try:
         with redirect_stdout(sys.stderr):
             module = _import(place)
-    except (CliError, CompileError):
+    except (CliError, CompileError, FileError):
         raise
     except (Exception, SystemExit) as error:
         raise CliError(f"{target} does not import: {describe(error)}") from error
@@ -67,7 +67,10 @@ def load_env(*folders: Path) -> None:
                     statement = entry.original.string
                     line = entry.original.line + statement.removesuffix(statement.lstrip()).count("\n")
                     raise CliError(f"{path}:{line}: expected NAME=value, with its quotes closed")
-            load_dotenv(stream=io.StringIO(text))
+            try:
+                load_dotenv(stream=io.StringIO(text))
+            except UnicodeEncodeError:
+                raise CliError(f"{path} has letters that this system's locale lacks; set PYTHONUTF8=1") from None
 
 
 def _import(place: str) -> ModuleType:
