@@ -113,6 +113,8 @@ def _overlay(
     except ValidationError as error:
         problems += (FieldProblem((*path, *fault["loc"]), fault["msg"]) for fault in error.errors())
         return None, {}
+    # A truth value that was written as `no` is kept as false.
+    plain |= {name: value for name, value in model if name in plain and isinstance(value, bool)}
     return model if len(problems) == before else None, understood | plain
 
 

@@ -1,0 +1,150 @@
+"""`config=Path(...)`: a file's values, laid over the flow's configs."""
+
+from datetime import time
+from typing import Any, Literal
+
+import pytest
+from pydantic import BaseModel, Field, SecretStr
+
+import graphflow
+from graphflow import AgentConfig, GraphflowError, Runner, StepConfig, StopEvent, UserMessageEvent, Workflow, step
+
+
+class Summary(StepConfig):
+    length: int = 100
+    style: str = "plain"
+
+
+class Disk(BaseModel):
+    kind: Literal["disk"] = "disk"
+    folder: str = "."
+
+
+class Bucket(BaseModel):
+    kind: Literal["bucket"] = "bucket"
+    name: str
+
+
+class Settings(AgentConfig):
+    country: str = "ch"
+    note: str | None = "none yet"
+    strict: bool = False
+    level: Literal[1, 2] = 1
+    opens: time = time(9)
+    codes: tuple[str, ...] = ()
+    extra: dict[str, Any] = {}
+    max_size: int = Field(default=1, alias="max-size")
+    key: SecretStr | None = None
+    summary: Summary = Summary()
+    storage: Disk | Bucket = Disk()
+
+
+class Shows(Workflow):
+    config = Settings(summary=Summary(style="terse"))
+
+    @step
+    async def show(self, message: UserMessageEvent, config: Settings) -> StopEvent:
+        return StopEvent(final_message=config.country)
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(content, name="settings.yml"):
+        (tmp_path / name).write_bytes(content.encode())
+        return tmp_path / name
+
+    return write
+
+
+def loaded(path):
+    return Runner(Shows, config=path).configs.slots["Shows"]
+
+
+@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.yaml", "note: Zürich\nsummary:\n  length: 5\n"),
+        ("a.JSON", '{"note": "Zürich",\n"summary": {"length": 5}}\n'),
+        ("a.toml", 'note = "Zürich"\n[summary]\nlength = 5\n'),
+    ],
+)
+def test_each_format_changes_only_what_it_names(file, saved, name, text):
+    assert loaded(file(saved(text), name)) == Settings(note="Zürich", summary=Summary(length=5, style="terse"))
+
+
+@pytest.mark.parametrize(
+    ("line", "value"),
+    [
+        ("country: no", "no"),
+        ("country: true", "true"),
+        ("country: 1.10", "1.10"),
+        ("country: 2024-01-02", "2024-01-02"),
+        ("note: on", "on"),
+        ("note: null", None),
+        ("note: 'null'", "null"),
+        ("strict: yes", True),
+        ("strict: off", False),
+        ("level: 2", 2),
+        ("opens: 12:30", time(12, 30)),
+        ("codes: [no, 007, 8]", ("no", "007", "8")),
+        ("extra: {on: no, n: 3, t: true, q: '3'}", {"on": "no", "n": 3, "t": True, "q": "3"}),
+        ("max-size: 010", 10),
+        ("key: 12345", SecretStr("12345")),
+        ("storage: {kind: bucket, name: 2024}", Bucket(name="2024")),
+        ("storage: {folder: /data}", Disk(folder="/data")),
+    ],
+)
+def test_the_field_decides_what_a_bare_yaml_word_means(file, line, value):
+    assert getattr(loaded(file(line)), line.partition(":")[0].replace("-", "_")) == value
+
+
+def test_every_problem_is_listed_and_no_value_is_quoted(file):
+    with pytest.raises(graphflow.ConfigError) as caught:
+        loaded(file("contry: x\nlevel: hunter2\nsummary: {length: hunter2, stile: x}"))
+    message = str(caught.value)
+    assert all(each in message for each in ("settings.yml", "'country'?", "level: ", "summary.length: ", "'style'?"))
+    assert "hunter2" not in message
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.ini", "", r"must be named \.yml"),
+        ("a.json", '{"level": 1,\n}', "a.json: .*line [12]"),
+        ("a.json", '{"level": 1, "level": 2}', "given twice"),
+        ("a.toml", "level 1", "a.toml: .*line 1"),
+        ("a.yml", "level: !!python/object/apply:os.getpid []", "not supported"),
+    ],
+)
+def test_a_file_that_cannot_be_read_is_named(file, name, text, message):
+    with pytest.raises(GraphflowError, match=message):
+        loaded(file(text, name))
+
+
+@pytest.mark.parametrize("section", ["Shows", "Settings"])
+async def test_a_nested_workflows_values_stand_under_its_name(file, section):
+    class Outer(Workflow):
+        inner = step.call(Shows)
+
+    assert (await graphflow.run(Outer, "hi", config=file(f"{section}:\n  country: no"))).text == "no"
+
+
+async def test_a_file_serves_one_run_or_goes_over_a_given_config(file):
+    async with Runner(Shows, config=[Settings(country="de"), file("strict: on")]) as runner:
+        assert (await runner.run("hi", config=file("country: fr", "run.yml"))).text == "fr"
+        assert (await runner.run("hi")).text == "de"
+
+
+async def test_a_file_supplies_a_config_that_has_no_default(file):
+    class Account(AgentConfig):
+        name: str
+
+    class Needs(Workflow):
+        @step
+        async def show(self, message: UserMessageEvent, account: Account) -> StopEvent:
+            return StopEvent(final_message=account.name)
+
+    assert (await graphflow.run(Needs, "hi", config=file("name: Ada"))).text == "Ada"
+    with pytest.raises(graphflow.ConfigError, match="name: Field required"):
+        Runner(Needs, config=file("# nothing"))
