@@ -27,7 +27,7 @@ def node_fingerprint(site: Site) -> str:
     node = site.node
     kind = "function" if node.body else "graph" if node.graph else "wait"
     joins = site.layout.graph.joins
-    matched = joins.fingerprint(node.name) if joins and node.is_join and not site.layout.graph.handlers else ""
+    matched = joins.fingerprint(node.name) if joins else ""
     return _digest(repr((kind, sorted(port.mode for port in node.inputs), matched)))
 
 

@@ -135,7 +135,7 @@ class Store(Protocol):
     async def acquire(self, app: str, session: str, user: str | None, *, temporary: bool = False) -> Lease:
         """Wait for the session's turn, creating it for `user` if it is new. The caller checks whose it is.
 
-        `temporary` says that the session is new and that nobody chose its name, so a store in memory may forget it
+        `temporary` says that nobody chose the name of the session, so if it is new a store in memory may forget it
         once its run has ended and its lease is no longer referenced. Acquiring it again without `temporary` makes it
         permanent.
         """

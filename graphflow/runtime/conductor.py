@@ -186,7 +186,8 @@ class Conductor:
         return run.status == "running" and run.id in self.live
 
     async def _acquire(self, session: SessionInfo) -> Lease:
-        return await self._store.acquire(self._app, session.id, session.user)
+        """Coming back to a run does not make a temporary session permanent."""
+        return await self._store.acquire(self._app, session.id, session.user, temporary=True)
 
     async def _release(self, lease: Lease, live: LiveRun | None) -> None:
         """Safe to call twice."""

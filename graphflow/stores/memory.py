@@ -189,7 +189,6 @@ class MemoryStore:
         kept = self._tables.sessions.get((app, session))
         if kept is None or not self._tables.turns.take(kept.key):
             return None
-        kept.temporary = False
         return _MemoryLease(self._tables, kept)
 
     async def session(self, app: str, session: str) -> SessionInfo | None:

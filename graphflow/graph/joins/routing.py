@@ -122,7 +122,11 @@ class Routing:
                         contested |= fed & bits
                         fed |= bits
                 level = level[vertex]
-        return self._fold(Visit(), ways, passed, contested & self._watches.lists)
+        visit = self._fold(Visit(), ways, passed, contested & self._watches.lists)
+        # An event replayed from before a node was added passes the channel that they now share, but not the new edge.
+        ports = {(edge.target, edge.param) for edge in edges}
+        _remove_spawns(visit, {(wire.edge.target, wire.edge.param) for wire in wires if wire.edge} - ports)
+        return visit
 
     def _hung(self, vertex: Vertex) -> list[Step]:
         return [each for each in self._tree.after[vertex] if isinstance(each, Step)]
@@ -167,6 +171,13 @@ class Routing:
         visit.spawns = tuple(sorted(visit.spawns, key=lambda spawn: spawn.task.number))
         is_idle = not (visit.opening or visit.lap or visit.reaches or visit.stores or visit.spawns)
         return visit.then[0] if is_idle and len(visit.then) == 1 else visit
+
+
+def _remove_spawns(visit: Visit, ports: set[tuple[str, str]]) -> None:
+    if ports:
+        visit.spawns = tuple(each for each in visit.spawns if (each.task.node.name, each.param) not in ports)
+        for following in visit.then:
+            _remove_spawns(following, ports)
 
 
 def _is_carried_over(awaited: Input, loop: Feedback) -> bool:
