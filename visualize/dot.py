@@ -23,7 +23,7 @@ _SHAPES = {
     "diamond": "shape=diamond, margin=0.03",
 }
 _HEADS = {"normal": "normal", "double": "normalnormal", "bar": "teenormal", "open": "vee", "hollow": "onormal"}
-_LEGEND_COLUMNS = 4
+_LEGEND_COLUMNS = 5
 
 
 def write_dot(drawing: Drawing, with_legend: bool) -> str:
@@ -56,11 +56,15 @@ def _small(text: str) -> str:
 
 
 def _nodes(drawing: Drawing, parent: str | None, indent: str) -> Iterator[str]:
-    for node in drawing.children.get(parent, ()):
+    nodes = drawing.children[parent]
+    # Tools of one width make a tidy column. Helvetica's letters are about 0.09 inches wide at this size.
+    tools = max((len(node.label) for node in nodes if node.kind == "tool"), default=0)
+    # From left to right, Graphviz stacks what is in a cluster from the bottom up.
+    for node in reversed(nodes) if parent and drawing.direction == "right" else nodes:
         look = looks.node_look(node)
         width = 1.2 if node.status in ("", "idle") else 2.2
         dashed = ",dashed" if node.status == "missed" else ""
-        ink = f', fontcolor="{looks.MUTED}"' if node.status == "idle" else ""
+        more = f', fontcolor="{looks.MUTED}"' if node.status == "idle" else ""
         if node.is_open:
             title = "  ".join([f"<b>{_markup(node.label)}</b>", *map(_small, node.small_print)])
             yield f"{indent}subgraph cluster_{node.id} {{"
@@ -72,10 +76,11 @@ def _nodes(drawing: Drawing, parent: str | None, indent: str) -> Iterator[str]:
             yield from _nodes(drawing, node.id, indent + "  ")
             yield f"{indent}}}"
         else:
+            more += f", width={min(tools, 30) * 0.085 + 0.25:.2f}" if node.kind == "tool" else ""
             style = f"{'rounded,' * (look.shape == 'rounded')}filled{dashed}"
             yield (
                 f'{indent}{node.id} [label={_label(node)}, {_SHAPES[look.shape]}, style="{style}", '
-                f'color="{look.color}", fillcolor="{look.fill}", penwidth={width}{ink}]'
+                f'color="{look.color}", fillcolor="{look.fill}", penwidth={width}{more}]'
             )
 
 
@@ -116,6 +121,8 @@ def _edge(drawing: Drawing, edge: DrawnEdge) -> str:
         parts.append("arrowsize=0.55")
     if edge.style == "flow" and not edge.possible:
         parts.append("weight=4")
+    if drawing.by_id[tail].kind == "hub":
+        parts.append("minlen=2")
     if tail != head:
         ends = (("ltail", tail), ("lhead", head))
         parts += (f"{end}=cluster_{id}" for end, id in ends if drawing.by_id[id].is_open)
@@ -126,8 +133,9 @@ def _footer(drawing: Drawing, with_legend: bool) -> str:
     """The notes and the legend, as the graph's label: that way they add no node and no edge."""
     nodes, edges = looks.legend(drawing) if with_legend else ({}, {})
     signs = {
-        key: f'<table border="1" color="{look.color}" bgcolor="{look.fill}" cellpadding="0" cellspacing="0" '
-        'fixedsize="true" width="16" height="10"><tr><td></td></tr></table>'
+        key: f'<table border="0" cellpadding="0" cellspacing="0"><tr>'
+        f'<td border="1" color="{look.color}" bgcolor="{look.fill}" '
+        'fixedsize="true" width="16" height="10"></td></tr></table>'
         for key, look in nodes.items()
     }
     for key, line in edges.items():
@@ -136,7 +144,7 @@ def _footer(drawing: Drawing, with_legend: bool) -> str:
     cells = [
         f'<td>{sign}</td><td align="left">{_small(drawing.words[key] + "   ")}</td>' for key, sign in signs.items()
     ]
-    columns = _LEGEND_COLUMNS * (2 if drawing.direction == "right" else 1)
+    columns = _LEGEND_COLUMNS * (2 if drawing.direction == "right" and len(drawing.nodes) > 8 else 1)
     rows = [f'<td colspan="{2 * columns}">{_markup(note)}</td>' for note in drawing.notes]
     rows += ("".join(cells[first : first + columns]) for first in range(0, len(cells), columns))
     if not rows:

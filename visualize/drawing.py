@@ -8,9 +8,11 @@ from functools import cached_property
 from typing import Literal
 
 from graphflow.errors import GraphflowError
+from graphflow.graph.model import Edge, Node
+from graphflow.visualize.privacy import Censor
 
 Style = Literal["flow", "fanout", "join", "loop", "call", "transfer", "escalation", "error", "recovery"]
-Status = Literal["", "done", "failed", "waiting", "idle", "missed"]
+Status = Literal["", "active", "done", "failed", "waiting", "idle", "missed"]
 """What an overlay says of a node or an edge. `idle` is not reached by the run, and `missed` not reached by a test."""
 Direction = Literal["down", "right"]
 EdgeKey = tuple[str, str, str]
@@ -19,6 +21,12 @@ EdgeKey = tuple[str, str, str]
 
 class DrawingError(GraphflowError, ValueError):
     """A diagram cannot be made as it was asked for."""
+
+
+def edge_name(prefix: str, edge: Edge) -> str:
+    """Tells an edge from all others, also in a record that another build of the same flow wrote."""
+    guard = edge.guard.text if edge.guard else edge.otherwise
+    return f"{prefix}{edge.source}\0{edge.target}\0{edge.event.__name__}\0{edge.param}\0{guard}"
 
 
 @dataclass(slots=True)
@@ -34,6 +42,7 @@ class DrawnNode:
     """Its layer in its own graph. Every edge leads to a later layer, unless it is marked `back`."""
     marks: tuple[str, ...] = ()
     is_open: bool = False
+    is_join: bool = False
     details: dict[str, str] = field(default_factory=dict)
     status: Status = ""
     note: str = ""
@@ -58,6 +67,8 @@ class DrawnEdge:
     back: bool = False
     status: Status = ""
     count: int = 0
+    hops: tuple[tuple[str, str], ...] = ()
+    """For each way that counts as taking it, the `edge_name` of the first edge and of the last."""
 
     @property
     def caption(self) -> str:
@@ -74,10 +85,17 @@ class Drawing:
     direction: Direction
     words: dict[str, str]
     notes: list[str] = field(default_factory=list)
+    hidden: dict[str, Node] = field(default_factory=dict)
+    """The plumbing that is left out, by full name."""
+    censor: Censor = field(default_factory=Censor)
 
     @cached_property
     def by_id(self) -> dict[str, DrawnNode]:
         return {node.id: node for node in self.nodes}
+
+    @cached_property
+    def edges_by_id(self) -> dict[str, DrawnEdge]:
+        return {edge.id: edge for edge in self.edges}
 
     @cached_property
     def children(self) -> dict[str | None, list[DrawnNode]]:

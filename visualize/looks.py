@@ -53,6 +53,7 @@ EDGES = {
 }
 POSSIBLE = EdgeLook("#64748b", dash="1.5 4", arrow="┈┈▷")
 STATUSES = {
+    "active": NodeLook("", "#2563eb", "#dbeafe", "▶"),
     "done": NodeLook("", "#16a34a", "", "✓"),
     "failed": NodeLook("", "#dc2626", "#fef2f2", "✕"),
     "waiting": NodeLook("", "#d97706", "#fde68a", "…"),

@@ -9,9 +9,11 @@ from pathlib import PurePath
 
 from graphflow.graph.model import END, SEPARATOR, START, Edge, Graph, Node
 from graphflow.graph.text import type_names
-from graphflow.visualize.drawing import Direction, Drawing, DrawnEdge, DrawnNode, Style
+from graphflow.visualize.agent_view import View, view_of
+from graphflow.visualize.drawing import Direction, Drawing, DrawnEdge, DrawnNode, Style, edge_name
 from graphflow.visualize.layers import rank_nodes
-from graphflow.visualize.wires import Wire, hidden_in, wires_of
+from graphflow.visualize.privacy import MASK, Censor, names_secret
+from graphflow.visualize.wires import Wire, wires_of
 from graphflow.visualize.words import duration, in_locale, printable, words_for
 
 MAX_NODES = 100_000
@@ -28,44 +30,58 @@ class Sketch:
         self._nodes: list[DrawnNode] = []
         self._edges: list[DrawnEdge] = []
         self._ids: Counter[str] = Counter()
+        self._hidden: dict[str, Node] = {}
+        self._notes: dict[str, None] = {}
+        self._censor = Censor()
 
     def draw(self, graph: Graph, depth: int | None, direction: Direction | None) -> Drawing:
         wanted = graph.nesting if depth is None else min(depth, graph.nesting)
         possible = _depth_that_fits(graph, wanted)
+        self._censor.learn([each.config for each in graph.graphs()])
         self._add_graph(graph, None, possible)
         # An agent's tools stack up in one layer, which reads well only as a column.
-        direction = direction or ("right" if any(node.kind == "tool" for node in self._nodes) else "down")
-        notes = [self._words["collapsed"]] if possible < wanted else []
-        return Drawing(printable(graph.name), self._nodes, self._edges, direction, self._words, notes)
+        direction = direction or ("right" if "agent" in graph.meta else "down")
+        notes = [*self._notes, self._words["collapsed"]] if possible < wanted else list(self._notes)
+        parts = self._nodes, self._edges, direction, self._words, notes, self._hidden, self._censor
+        return Drawing(printable(graph.name), *parts)
 
     def _add_graph(self, graph: Graph, parent: DrawnNode | None, depth: int) -> None:
         prefix = parent.name + SEPARATOR if parent else ""
-        hidden = set() if self._plumbing else hidden_in(graph)
-        wires = wires_of(graph, hidden)
-        names = [START, *(name for name in graph.nodes if name not in hidden)]
-        names += [END] if any(wire.target == END for wire in wires) else []
-        ranks = rank_nodes(names, wires)
+        view = View(set(), wires_of(graph, ())) if self._plumbing else view_of(graph, self._words, parent is not None)
+        self._hidden.update((prefix + name, graph.nodes[name]) for name in view.hidden)
+        if view.note:
+            self._notes[view.note] = None
+        names = [START] * view.shows_start + [name for name in graph.nodes if name not in view.hidden] + view.hubs
+        names += [END] * any(wire.target == END for wire in view.wires)
+        ranks = rank_nodes(names, view.wires)
         ids = {}
         for name in names:
             node = graph.nodes.get(name)
-            kind = node.kind if node else "start" if name == START else "end"
-            label = printable(in_locale(node.label or name, self._locale)) if node else self._words[kind]
-            ids[name] = self._new_id(prefix + name)
-            drawn = DrawnNode(ids[name], prefix + name, label, kind, parent.id if parent else None, ranks[name])
+            kind = node.kind if node else {START: "start", END: "end"}.get(name, "hub")
+            label = in_locale(node.label or view.labels.get(name, name), self._locale) if node else self._words[kind]
+            ids[name] = self._new_id(prefix + name + "_hub" * (kind == "hub"))
+            drawn = DrawnNode(ids[name], prefix + name, printable(label), kind, parent.id if parent else None)
+            drawn.rank = ranks[name]
             self._nodes.append(drawn)
             if node:
-                drawn.marks = self._marks(node)
+                drawn.marks = self._marks(node) + ((view.marks[name],) if name in view.marks else ())
+                drawn.is_join = node.is_join
                 drawn.details = self._describe(node) if self._details else {}
                 if node.graph and depth:
                     drawn.is_open = True
                     self._add_graph(node.graph, drawn, depth - 1)
-        joins = _joins(graph, wires)
-        for wire in wires:
-            style = _style(graph, wire, joins)
-            keys = dict.fromkeys((prefix + e.source, prefix + e.target, e.event.__name__) for e in wire.edges)
+        joins = _joins(graph, view.wires)
+        for wire in view.wires:
+            ways = [*wire.paths, *wire.returns]
+            keys = {(prefix + e.source, prefix + e.target, e.event.__name__): None for path in ways for e in path}
             ends = f"e{len(self._edges)}", ids[wire.source], ids[wire.target]
-            label = self._label(graph, wire)
-            self._edges.append(DrawnEdge(*ends, label, style, tuple(keys), wire.possible, wire.both, wire.back))
+            label = self._label(graph, wire.paths[0][0]) if wire.label is None else wire.label
+            edge = DrawnEdge(*ends, label, _style(graph, wire, joins), tuple(keys), wire.possible)
+            edge.both, edge.back = bool(wire.returns), wire.back
+            # A call and its result count once.
+            counted = wire.paths if edge.style == "call" else ways
+            edge.hops = tuple({(edge_name(prefix, path[0]), edge_name(prefix, path[-1])) for path in counted})
+            self._edges.append(edge)
 
     def _new_id(self, name: str) -> str:
         """Made from the name, so that a new node changes no other line. The prefix keeps clear of keywords."""
@@ -73,17 +89,16 @@ class Sketch:
         self._ids[stem] += 1
         return stem if self._ids[stem] == 1 else f"{stem}__{self._ids[stem]}"
 
-    def _label(self, graph: Graph, wire: Wire) -> str:
-        if not wire.is_direct:
-            return ""
-        edge = wire.edges[0]
+    def _label(self, graph: Graph, edge: Edge) -> str:
         text = edge.event.__name__
         if _fans_out(graph, edge):
             text = self._words["each"].format(text)
         elif _collects(graph, edge):
             text = self._words["all"].format(text)
         condition = edge.guard.text if edge.guard else self._words["otherwise"] if edge.otherwise else ""
-        return printable(f"{text} [{condition}]" if condition else text)
+        if edge.guard and any(map(names_secret, edge.guard.fields or ())):
+            condition = ", ".join(f"{name} = {MASK}" for name in edge.guard.fields or ())
+        return printable(f"{text} [{self._censor.text(condition)}]" if condition else text)
 
     def _marks(self, node: Node) -> tuple[str, ...]:
         policy = node.policy
@@ -107,7 +122,7 @@ class Sketch:
         described = node.description and in_locale(node.description, self._locale)
         docstring = inspect.getdoc(node.body.call) if node.body and inspect.isroutine(node.body.call) else None
         details = {
-            "description": described or docstring,
+            "description": self._censor.text(described or docstring or ""),
             "inputs": "\n".join(
                 f"{name}: {forms[mode].format(type_names(types))}" for name, types, mode in node.inputs
             ),
@@ -162,10 +177,10 @@ def _joins(graph: Graph, wires: list[Wire]) -> set[tuple[str, str]]:
 def _style(graph: Graph, wire: Wire, joins: set[tuple[str, str]]) -> Style:
     if wire.role != "flow":
         return wire.role
-    if wire.both:
+    if wire.returns:
         return "call"
-    if any(_fans_out(graph, edge) for edge in wire.edges):
+    if _fans_out(graph, wire.paths[0][0]) and wire.target != END:
         return "fanout"
     if wire.back:
         return "loop"
-    return "join" if any((edge.target, edge.param) in joins for edge in wire.edges) else "flow"
+    return "join" if any((edge.target, edge.param) in joins for edge in wire.paths[0]) else "flow"

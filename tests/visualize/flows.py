@@ -1,14 +1,17 @@
 """Flows for the diagram tests, which between them use every kind of edge and mark."""
 
 from graphflow import (
+    Agent,
     ControlEvent,
     EscalationEvent,
     ExceptionEvent,
+    FunctionTool,
     GraphBuilder,
     InputRequest,
     Retry,
-    State,
     StopEvent,
+    ThreadContext,
+    ToolContext,
     UserMessageEvent,
 )
 
@@ -56,8 +59,8 @@ def report():
     """
     tried = set()
 
-    async def split(message: UserMessageEvent, state: State) -> list[Document]:
-        state["words"] = message.text.split()
+    async def split(message: UserMessageEvent, state: ThreadContext) -> list[Document]:
+        await state.set("words", message.text.split())
         return [Document(text=word) for word in message.text.split()]
 
     async def summarise(document: Document) -> Summary:
@@ -66,8 +69,8 @@ def report():
             raise ValueError(f"cannot read {document.text}")
         return Summary(text=document.text.upper())
 
-    async def merge(summaries: list[Summary], state: State) -> Outline:
-        state["words"].append("merged")
+    async def merge(summaries: list[Summary], state: ThreadContext) -> Outline:
+        await state.update("words", lambda words: [*words, "merged"])
         return Outline(text=" ".join(each.text for each in summaries))
 
     def brief(outline: Outline) -> str:
@@ -79,8 +82,8 @@ def report():
     async def ask(draft: Draft) -> InputRequest[Approval]:
         return InputRequest[Approval](prompt=f"Publish {draft.text}?")
 
-    async def publish(approval: Approval, state: State) -> StopEvent:
-        state["published"] = True
+    async def publish(approval: Approval, state: ThreadContext) -> StopEvent:
+        await state.set("published", True)
         return StopEvent(final_message="published")
 
     async def hand_over(approval: Approval) -> EscalationEvent:
@@ -96,3 +99,44 @@ def report():
     builder.add_edge("ask.input", publish, when={"approved": True})
     builder.add_edge("ask.input", hand_over, otherwise=True)
     return builder.build()
+
+
+def company():
+    """A tree of 10 agents with 40 tools, of which one needs confirmation and two can reach `actions`."""
+
+    def tool(name):
+        def call(id: str) -> str:
+            return id
+
+        def with_context(id: str, tool_context: ToolContext) -> str:
+            return id
+
+        function = with_context if name in ("open_ticket", "page_engineer") else call
+        function.__name__, function.__doc__ = name, f"Does {name}."
+        return FunctionTool(function, require_confirmation=name == "refund")
+
+    def agent(name, tools, *children):
+        return Agent(name=name, instruction=name, tools=[*map(tool, tools.split())], children=list(children), model="m")
+
+    return agent(
+        "front_desk",
+        "find_customer verify_identity search_faq log_contact",
+        agent(
+            "billing",
+            "find_invoice list_payments update_card send_receipt",
+            agent("refunds", "find_order check_policy refund issue_credit"),
+            agent("dunning", "list_overdue send_reminder offer_plan suspend_account"),
+        ),
+        agent(
+            "technical",
+            "service_status search_logs open_ticket run_diagnostics",
+            agent("network", "ping_host trace_route check_dns reset_port"),
+            agent("on_call", "page_engineer list_incidents post_update roll_back"),
+        ),
+        agent(
+            "sales",
+            "list_plans quote book_demo apply_discount",
+            agent("contracts", "draft_contract find_clause send_for_signature archive"),
+            agent("partners", "find_partner register_deal share_lead list_margins"),
+        ),
+    )
