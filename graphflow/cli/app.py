@@ -4,12 +4,14 @@ A command is a plain function, and its docstring is its help. So that `--help` i
 and `options` at the top. It fails by raising any `GraphflowError`, and prints through `terminal`.
 """
 
+import io
+import sys
 from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
-from graphflow.cli import check, new, profiles, run, sessions, worker
+from graphflow.cli import check, draw, new, profiles, run, sessions, worker
 from graphflow.cli.failures import Reporting
 
 # Typer's Rich help would more than double the time that --help takes.
@@ -22,6 +24,7 @@ app.command()(run.resume)
 app.command()(run.send)
 app.command()(run.cancel)
 app.command()(check.check)
+app.command()(draw.draw)
 app.command()(worker.worker)
 app.add_typer(sessions.commands, name="sessions")
 app.add_typer(profiles.commands, name="profiles")
@@ -47,4 +50,5 @@ def _graphflow(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())  # A service may start us with it closed.
     app(arguments, prog_name="graphflow")

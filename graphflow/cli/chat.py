@@ -41,8 +41,9 @@ def chat(sitting: Sitting, **given: Unpack[RunOptions]) -> Exit:
     known = sitting.wait(runner.store.session(runner.app, session))
     if known and known.user != given.get("user"):
         raise CliError(f"the session {session!r} belongs to another user; pass its --user")
-    if known and known.run and is_typed and (last := sitting.wait(runner.result(known.run))).status == "paused":
-        code = sitting.conclude(last)
+    latest = sitting.wait(runner.store.run(runner.app, known.run)) if known and known.run else None
+    if latest and latest.status == "paused" and is_typed:
+        code = sitting.conclude(sitting.resume(latest.id))
     elif not (known and known.seq) and getattr(runner.graph.meta.get("agent"), "greeting_prompt", None):
         code = turn("")
     while code not in (Exit.PAUSED, Exit.INTERRUPTED) and (is_typed or code is not Exit.FAILED):

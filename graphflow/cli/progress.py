@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from rich.console import Group
 from rich.live import Live
@@ -30,17 +31,22 @@ class Progress:
     def __init__(self, runner: Runner, locale: str | None) -> None:
         self._runner = runner
         self._console = console()
-        self._labels = {
-            name: node.label.in_locale(locale) if isinstance(node.label, LocaleString) else node.label or name
-            for name, node, _ in runner.graph.walk()
-            if not node.plumbing and node.graph is None
-        }
+        self._locale = locale
         self._done: Counter[str] = Counter()
         self._failed: Counter[str] = Counter()
         self._remarks: dict[str, str] = {}
         self._speaker: ChunkEvent | None = None
         self._tail = ""
         self._spinner = Spinner("dots" if self._console.encoding.startswith("utf") else "line", style="cyan")
+
+    @cached_property
+    def _labels(self) -> dict[str, str]:
+        """Not made sooner, since opening the runner may add nodes, such as an MCP server's tools."""
+        return {
+            name: node.label.in_locale(self._locale) if isinstance(node.label, LocaleString) else node.label or name
+            for name, node, _ in self._runner.graph.walk()
+            if not node.plumbing and node.graph is None
+        }
 
     def __call__(self, seq: int, item: Record | DisplayEvent) -> None:
         if isinstance(item, Finished | Failed) and self._speaker and self._speaker.node == item.key[1]:

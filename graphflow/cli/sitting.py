@@ -26,6 +26,7 @@ from graphflow.cli.results import command, note_requests, note_tolerated, output
 from graphflow.cli.runners import make_runner
 from graphflow.cli.terminal import as_json, console, count, note, say
 from graphflow.engine.activation import Listener
+from graphflow.engine.faults import RunLimitError
 from graphflow.events import ControlEvent, Expired
 from graphflow.runtime.errors import AnswerError, NotFound, RunError, SessionPaused, WrongUser
 from graphflow.runtime.requests import Request
@@ -201,7 +202,9 @@ class Sitting:
         if result.status == "running":
             note(("\n" * console().is_terminal + "Interrupted. ", "bold yellow"), self._how_to_resume(result.run_id))
         elif result.status == "failed" and not self.runner.store.keeps_objects:
-            note((self._how_to_resume(result.run_id), "dim"))
+            is_limit = self._error is not None and isinstance(self._error.__cause__, RunLimitError)
+            first = "Raise the limit with its option, or lift it with 0. " if is_limit else ""
+            note((first + self._how_to_resume(result.run_id), "dim"))
         elif result.status == "paused" and self.runner.store.keeps_objects:
             note(("Paused: ", "bold yellow"), "the run waits for an answer. ", self._how_to_resume(result.run_id))
         elif result.status == "paused":
@@ -235,7 +238,7 @@ class Sitting:
 
 
 def _is_attended() -> bool:
-    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+    return sys.stdin.isatty() and sys.stderr.isatty()
 
 
 def _is_overdue(request: Request) -> bool:

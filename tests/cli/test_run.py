@@ -121,7 +121,8 @@ def test_a_named_run_is_done_once(cli, write):
 
 def test_limits_are_set_and_lifted(cli, write):
     write("address", "Main Street")
-    assert "max_steps=1" in cli("run", write("flow.py", FRAGILE), "hi", "--max-steps", 1).err
+    stopped = cli("run", write("flow.py", FRAGILE), "hi", "--max-steps", 1).err
+    assert "max_steps=1" in stopped and "Raise the limit" in stopped
     assert cli("run", "flow.py", "hi", "--max-steps", 0).code == 0
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.sources import DESK, EXAMPLES
+from tests.cli.sources import APPROVAL, DESK, EXAMPLES
 
 pty = pytest.importorskip("pty", reason="this system has no pseudo-terminals")
 
@@ -119,6 +119,18 @@ def test_a_run_asks_which_answer_and_can_be_left_waiting(write):
         user.answer("1 Shipped, 2 Cancelled: ", "\x04")
         code, text = user.end()
     assert code == 3 and '{"Shipped": {"tracking": "..."}}' in text
+
+
+def test_a_chat_picks_up_a_paused_session_and_outlives_a_change_to_the_flow(cli, write):
+    cli("run", write("flow.py", APPROVAL), "it", "--session", "s")
+    with terminal("run", "flow.py", "--session", "s") as user:
+        user.answer("approved [y/n]: ", "y\n")
+        user.expect("approved")
+        user.answer("you> ", "\x04")
+        assert user.end()[0] == 0
+    with terminal("run", write("flow.py", APPROVAL.replace("def ask", "def enquire")), "--session", "s") as user:
+        user.answer("you> ", "more\n")
+        user.expect("Approve more?")
 
 
 def test_help_imports_nothing_heavy():
