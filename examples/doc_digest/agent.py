@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from itertools import chain, islice
 from pathlib import Path
 
 from pydantic import Field
@@ -70,7 +71,7 @@ class DocumentSummary(ControlEvent):
     words: int
     counts: dict[str, int]
     best: list[str]
-    """Its most telling sentences, the best first."""
+    """Its opening sentence, then its most telling ones."""
 
 
 class Draft(ControlEvent):
@@ -153,13 +154,15 @@ class DocDigest(Workflow):
         """Runs once for each document, with the results of all its sections."""
         await displayer.display_thought(Path(document.path).name)
         counts = prose.total(each.counts for each in terms)
+        groups = [each.texts for each in sentences]
+        opening = list(islice(filter(prose.is_whole, chain(*groups)), 1))
         return DocumentSummary(
             path=document.path,
             title=document.title,
             sections=len(terms),
             words=sum(each.words for each in terms),
             counts=dict(counts.most_common(200)),
-            best=prose.most_telling([each.texts for each in sentences], counts, MAX_CANDIDATES),
+            best=list(dict.fromkeys(opening + prose.most_telling(groups, counts, MAX_CANDIDATES))),
         )
 
     @step(name="Combine")

@@ -36,7 +36,7 @@ def find(root: Path, skip: Sequence[str]) -> list[Path]:
 
 def _walk(folder: Path, skip: Sequence[str]) -> Iterator[Path]:
     try:
-        entries = sorted(os.scandir(folder), key=lambda entry: (entry.name.casefold(), entry.name))
+        entries = sorted(os.scandir(folder), key=_reading_order)
     except OSError:
         yield folder  # Reading it fails too, and so it is reported like any file.
         return
@@ -46,6 +46,10 @@ def _walk(folder: Path, skip: Sequence[str]) -> Iterator[Path]:
         is_skipped = any(fnmatch(entry.name, pattern) for pattern in skip)
         if entry.is_dir(follow_symlinks=False) and not is_skipped and not _is_environment(entry.path):
             yield from _walk(Path(entry), skip)
+
+
+def _reading_order(entry: os.DirEntry[str]) -> tuple[bool, str, str]:
+    return not entry.name.lower().startswith("readme."), entry.name.casefold(), entry.name
 
 
 def _is_environment(folder: str) -> bool:
