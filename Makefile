@@ -1,28 +1,32 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+TREE := build/checked
 
-.PHONY: demo test lint types bench
+.PHONY: demo test lint types layers installed-tree bench
 
 demo: $(VENV)/.core
-	$(BIN)/graphflow run examples/doc_digest .
 	mkdir -p out
+	$(BIN)/graphflow run examples/doc_digest . --view out/doc_digest.html
 	$(BIN)/graphflow draw examples/doc_digest -o out/doc_digest.mmd
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -n auto
 
-lint: $(VENV)/.dev types
+lint: types layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/lint-imports
 
-# mypy finds visualize/ under its installed name, graphflow.visualize, only in a tree laid out like the wheel.
-types: $(VENV)/.dev
-	mkdir -p build/types/graphflow
-	find build/types/graphflow -maxdepth 1 -type l -delete
-	cd build/types/graphflow && ln -s ../../../graphflow/*.py ../../../graphflow/[a-z]*/ ../../../visualize .
-	cd build/types && $(abspath $(BIN))/mypy --strict --cache-dir $(abspath .mypy_cache) -p graphflow
+types: $(VENV)/.dev installed-tree
+	cd $(TREE) && $(abspath $(BIN))/mypy --strict --cache-dir $(abspath .mypy_cache) -p graphflow
+
+layers: $(VENV)/.dev installed-tree
+	cd $(TREE) && $(abspath $(BIN))/lint-imports --no-cache $(abspath pyproject.toml)
+
+# The checkers find visualize/ under its installed name, graphflow.visualize, only in a tree laid out like the wheel.
+installed-tree:
+	rm -rf $(TREE) && mkdir -p $(TREE)
+	cp -pR graphflow $(TREE)/ && cp -pR visualize $(TREE)/graphflow/
 
 bench: $(VENV)/.dev
 	$(BIN)/python benchmarks/peers/compare.py
