@@ -140,6 +140,10 @@ class BaseAgent:
             self._compiled = compile_tree(self)
         return self._compiled.graph
 
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        """Shows its diagram in a notebook."""
+        return self.to_graph()._repr_mimebundle_()
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
 

@@ -242,6 +242,12 @@ class Graph:
 
         return to_networkx(self)
 
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        """Shows its diagram in a notebook."""
+        from graphflow.visualize.formats import notebook_bundle
+
+        return notebook_bundle(self)
+
     def __repr__(self) -> str:
         return f"<graph {self.name}: {len(self.nodes)} nodes, {len(self.edges)} edges>"
 

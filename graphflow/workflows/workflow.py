@@ -41,6 +41,11 @@ class Workflow:
             cls._builder = _builder_for(cls)
         return cls._builder.build()
 
+    @classmethod
+    def _repr_mimebundle_(cls, **_: object) -> dict[str, str]:
+        """Shows its diagram in a notebook."""
+        return cls.to_graph()._repr_mimebundle_()
+
 
 def _builder_for(cls: type[Workflow]) -> GraphBuilder:
     config = cls.config if isinstance(cls.config, AgentConfig) else None
