@@ -33,8 +33,8 @@ class LlmRequest:
     Tools are in `config.tools`, declared with `parameters_json_schema`; `Tool(code_execution=...)` asks for the
     model's own code execution, and `config.response_json_schema` for structured output.
 
-    Messages are shared with the history, and providers remember their wire form: to change one, put a changed copy
-    in `contents`. A model must leave the request as it is.
+    Messages are shared with the history: to change one, put a changed copy in `contents`. A model must leave the
+    request as it is.
     """
 
     model: str | None = None
@@ -59,6 +59,7 @@ class LlmResponse:
     turn_complete: bool | None = None
     usage_metadata: types.GenerateContentResponseUsageMetadata | None = None
     grounding_metadata: types.GroundingMetadata | None = None
+    logprobs_result: types.LogprobsResult | None = None
     custom_metadata: dict[str, Any] | None = None
 
     @property

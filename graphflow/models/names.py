@@ -5,24 +5,26 @@ from importlib import import_module
 from graphflow.models.base import BaseLlm
 from graphflow.models.errors import ModelError
 
+PROVIDERS = {  # Each class's module, and how the names of its models begin.
+    "Gemini": ("gemini", ("gemini-", "gemma-", "models/", "tunedModels/", "projects/")),
+    "Claude": ("claude", ("claude-",)),
+    "OpenAICompatible": ("openai", ("openai/",)),
+}
+
+
+def provider_class(name: str) -> type[BaseLlm]:
+    found: type[BaseLlm] = getattr(import_module(f"graphflow.models.{PROVIDERS[name][0]}"), name)
+    return found
+
 
 def resolve(model: str | BaseLlm) -> BaseLlm:
     """The model that `gemini-*`, `claude-*` or `openai/NAME` names. Keys are looked for when it is first called."""
     if isinstance(model, BaseLlm):
         return model
-    if isinstance(model, str):
-        if model.startswith("openai/") and model != "openai/":
-            return _provider("openai", "OpenAICompatible", model)
-        if model.startswith("claude-"):
-            return _provider("claude", "Claude", model)
-        if model.startswith(("gemini-", "models/", "tunedModels/", "projects/")):
-            return _provider("gemini", "Gemini", model)
+    for name, (_, prefixes) in PROVIDERS.items():
+        if isinstance(model, str) and model.startswith(prefixes) and model not in prefixes:
+            return provider_class(name)(model)
     raise ModelError(
         f"Unknown model {model!r}. Use 'gemini-...', 'claude-...', 'openai/NAME' for any OpenAI-compatible server, "
         "or an instance of BaseLlm."
     )
-
-
-def _provider(module: str, name: str, model: str) -> BaseLlm:
-    llm: BaseLlm = getattr(import_module(f"graphflow.models.{module}"), name)(model)
-    return llm

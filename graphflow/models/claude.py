@@ -1,0 +1,149 @@
+"""Claude, from Anthropic or on Vertex, through the anthropic SDK."""
+
+from __future__ import annotations
+
+from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING, Any
+
+from google.auth.credentials import Credentials
+from google.genai import types
+
+from graphflow.events import Usage
+from graphflow.models.base import LlmRequest, LlmResponse
+from graphflow.models.claude_format import Json, MessageStream, read_parts, read_usage, request_body
+from graphflow.models.errors import ModelError
+from graphflow.models.provider import (
+    Endpoint,
+    Pieces,
+    Provider,
+    address,
+    reading,
+    refused,
+    secret,
+    setting,
+    tls,
+    vertex_is_on,
+)
+
+if TYPE_CHECKING:
+    from anthropic import AsyncAnthropic, AsyncAnthropicVertex
+
+_LONGEST_WITHOUT_STREAMING = 21_333
+_MOST_PAUSES = 10
+_FINISH_REASONS = {
+    None: "CUT_OFF",
+    "end_turn": "STOP",
+    "stop_sequence": "STOP",
+    "tool_use": "STOP",
+    "max_tokens": "MAX_TOKENS",
+    "model_context_window_exceeded": "MAX_TOKENS",
+    "pause_turn": "CONTINUATION",
+    "refusal": "SAFETY",
+    "schema_enforcement_failed": "MALFORMED_RESPONSE",
+}
+_STATUSES = {"overloaded_error": 529, "rate_limit_error": 429, "api_error": 500, "timeout_error": 504}
+
+
+class Claude(Provider):
+    """A Claude model. It is on Vertex if its name has an `@`, or if Vertex is configured here or in the environment."""
+
+    _sdk = "anthropic"
+    _prefixes = ("claude-",)
+    _key_hint = "ANTHROPIC_API_KEY"
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        vertex: bool | None = None,
+        project: str | None = None,
+        location: str | None = None,
+        credentials: Credentials | None = None,
+        **connection: Any,
+    ) -> None:
+        super().__init__(model, **connection)
+        self._vertex = False if vertex is None and self._api_key else vertex
+        self._project, self._location, self._credentials = project, location, credentials
+
+    def _endpoint(self, model: str) -> Endpoint:
+        project = setting(self._project, "ANTHROPIC_VERTEX_PROJECT_ID")
+        if self._vertex or (self._vertex is None and ("@" in model or project or self._credentials or vertex_is_on())):
+            if not (project := setting(project, "GOOGLE_CLOUD_PROJECT")):
+                raise ModelError(f"{model} on Vertex needs a project: set GOOGLE_CLOUD_PROJECT.")
+            return Endpoint(
+                address(self._base_url, "ANTHROPIC_VERTEX_BASE_URL"),
+                vertex=True,
+                project=project,
+                location=setting(self._location, "CLOUD_ML_REGION", "GOOGLE_CLOUD_LOCATION") or "global",
+                credentials=self._credentials,
+            )
+        key = secret(self._api_key, "ANTHROPIC_API_KEY")
+        token = None if key else secret(None, "ANTHROPIC_AUTH_TOKEN")
+        if not (key or token or setting(None, "ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID")):
+            raise ModelError(f"{model} needs a key: set ANTHROPIC_API_KEY.")
+        return Endpoint(address(self._base_url, "ANTHROPIC_BASE_URL"), key, token)
+
+    def _connect(self, endpoint: Endpoint, cleanup: AsyncExitStack) -> AsyncAnthropic | AsyncAnthropicVertex:
+        import anthropic
+
+        # A redirect would carry the key's header to another host.
+        http = anthropic.DefaultAsyncHttpxClient(verify=tls(), follow_redirects=False)
+        cleanup.push_async_callback(http.aclose)
+        common: Json = {"base_url": endpoint.base_url, "max_retries": 0, "http_client": http}
+        if endpoint.project and endpoint.location:
+            return anthropic.AsyncAnthropicVertex(
+                project_id=endpoint.project, region=endpoint.location, credentials=endpoint.credentials, **common
+            )
+        return anthropic.AsyncAnthropic(api_key=endpoint.key, auth_token=endpoint.token, **common)
+
+    async def _call(
+        self, client: AsyncAnthropic, model: str, request: LlmRequest, stream: bool, reply: LlmResponse
+    ) -> Pieces:
+        body = request_body(request)
+        timeout, headers, extra = self._http_options(request.config)
+        body |= {"model": model, "timeout": timeout, "extra_headers": headers, "extra_body": extra or None}
+        history, blocks = body["messages"], []
+        for _ in range(_MOST_PAUSES):
+            spent = reply.usage or Usage()
+            if stream or body["max_tokens"] > _LONGEST_WITHOUT_STREAMING:
+                incoming = MessageStream()
+                async with await client.messages.create(**body, stream=True) as events:
+                    async for event in events:
+                        with reading():
+                            piece = incoming.add(event.to_dict(warnings=False))
+                            if event.type in ("message_start", "message_delta"):
+                                reply.usage = spent + read_usage(incoming.message)
+                        if piece:
+                            yield piece
+                with reading():
+                    message = incoming.finish()
+            else:
+                whole = await client.messages.create(**body)
+                with reading():
+                    message = whole.to_dict(warnings=False)
+                    reply.usage = spent + read_usage(message)
+            with reading():
+                blocks += message["content"]
+            if message.get("stop_reason") != "pause_turn":
+                break
+            # The server paused its own code execution, and goes on when it is sent the turn so far.
+            body["messages"] = [*history, {"role": "assistant", "content": list(blocks)}]
+            if container := message.get("container"):
+                body["container"] = container["id"]
+        with reading():
+            reason = message.get("stop_reason")
+            reply.finish_reason = _FINISH_REASONS.get(reason, reason)
+            if reason == "refusal":
+                reply.error_message = (message.get("stop_details") or {}).get("explanation")
+            reply.content = types.Content(role="model", parts=read_parts(blocks))
+
+    def _refusal(self, error: Exception) -> ModelError | None:
+        import anthropic
+
+        if not isinstance(error, anthropic.APIStatusError):
+            return None
+        detail = error.body.get("error") if isinstance(error.body, dict) else None
+        detail = detail if isinstance(detail, dict) else {}
+        # An error in mid-stream arrives under the 200 that began it.
+        status = _STATUSES.get(detail.get("type", "api_error"), 400) if error.status_code == 200 else error.status_code
+        return refused(status, detail.get("message") or error.message, error.response)

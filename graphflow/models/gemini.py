@@ -1,0 +1,228 @@
+"""Gemini, with an API key or on Vertex, through google-genai."""
+
+from __future__ import annotations
+
+import base64
+import itertools
+import re
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack, aclosing, suppress
+from typing import Any, cast
+
+import httpx2
+from google import genai
+from google.auth.credentials import Credentials
+from google.genai import errors, types
+from pydantic import ValidationError
+
+from graphflow.models.base import LOCAL_CALL_ID, LlmRequest, LlmResponse
+from graphflow.models.config import instruction, output_schema
+from graphflow.models.errors import ModelError
+from graphflow.models.history import Call, Turn, is_sealed, turns
+from graphflow.models.provider import (
+    Endpoint,
+    Pieces,
+    Provider,
+    address,
+    reading,
+    refused,
+    secret,
+    setting,
+    tls,
+    vertex_is_on,
+)
+from graphflow.models.replies import usage_of
+
+# Google's stand-in for the signature of a call that Gemini did not make. It must be this text on the wire, and the
+# SDK base64-encodes signatures.
+_NOT_OURS = base64.urlsafe_b64decode("skip_thought_signature_validator")
+_BEFORE_GEMINI_3 = re.compile(r"gemini-[12]\b")
+_NO_AUTOMATIC_CALLS = types.AutomaticFunctionCallingConfig(disable=True)
+
+
+class Gemini(Provider):
+    """A Gemini model. Whatever is not given comes from the environment variables of google-genai."""
+
+    _sdk = "google.genai"
+    _prefixes = ("gemini-",)
+    _key_hint = "GOOGLE_API_KEY"
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        vertex: bool | None = None,
+        project: str | None = None,
+        location: str | None = None,
+        credentials: Credentials | None = None,
+        **connection: Any,
+    ) -> None:
+        super().__init__(model, **connection)
+        self._vertex = True if vertex is None and (project or credentials or model.startswith("projects/")) else vertex
+        self._project, self._location, self._credentials = project, location, credentials
+
+    def _endpoint(self, model: str) -> Endpoint:
+        key = secret(self._api_key, "GOOGLE_API_KEY", "GEMINI_API_KEY")
+        if not (vertex_is_on() if self._vertex is None else self._vertex):
+            if not key:
+                raise ModelError(f"{model} needs a key: set GOOGLE_API_KEY (or GEMINI_API_KEY).")
+            return Endpoint(address(self._base_url, "GOOGLE_GEMINI_BASE_URL"), key)
+        base_url = address(self._base_url, "GOOGLE_VERTEX_BASE_URL")
+        project = setting(self._project, "GOOGLE_CLOUD_PROJECT")
+        if key and not self._credentials and (self._api_key or not project):
+            return Endpoint(base_url, key, vertex=True, project=self._project, location=self._location)
+        if not project:
+            raise ModelError(f"{model} on Vertex needs a project: set GOOGLE_CLOUD_PROJECT (or GOOGLE_API_KEY).")
+        location = setting(self._location, "GOOGLE_CLOUD_LOCATION") or "global"
+        return Endpoint(base_url, vertex=True, project=project, location=location, credentials=self._credentials)
+
+    def _connect(self, endpoint: Endpoint, cleanup: AsyncExitStack) -> genai.Client:
+        # Without a client of ours the SDK switches to aiohttp wherever that is installed, with other errors.
+        http = httpx2.AsyncClient(verify=tls(), limits=httpx2.Limits(max_connections=1000))
+        cleanup.push_async_callback(http.aclose)
+        client = genai.Client(
+            enterprise=endpoint.vertex,
+            api_key=endpoint.key,
+            project=endpoint.project,
+            location=endpoint.location,
+            credentials=endpoint.credentials,
+            http_options=types.HttpOptions(
+                base_url=endpoint.base_url,
+                # The SDK's default, v1, lacks preview models and features.
+                api_version=None if endpoint.vertex or setting(None, "GOOGLE_GENAI_API_VERSION") else "v1beta",
+                retry_options=types.HttpRetryOptions(attempts=1),
+                httpx_async_client=http,
+                client_args={"verify": tls()},
+                async_client_args={"ssl": tls()},
+            ),
+        )
+        cleanup.callback(client.close)
+        return client
+
+    async def _call(
+        self, client: genai.Client, model: str, request: LlmRequest, stream: bool, reply: LlmResponse
+    ) -> Pieces:
+        old = bool(_BEFORE_GEMINI_3.search(model))
+        history = turns(request.contents, lambda part: not is_sealed(part))
+        contents: list[Any] = [_content(turn, not old, bool(client.vertexai)) for turn in history]
+        config = self._config(request.config, old)
+        parts: list[types.Part] = []
+        try:
+            if stream:
+                chunks = await client.aio.models.generate_content_stream(model=model, contents=contents, config=config)
+                async with aclosing(cast(AsyncGenerator[types.GenerateContentResponse, None], chunks)) as responses:
+                    async for response in responses:
+                        for part in _read(response, reply):
+                            parts.append(part)
+                            if part.text:
+                                yield types.Part(text=part.text, thought=part.thought)
+            else:
+                response = await client.aio.models.generate_content(model=model, contents=contents, config=config)
+                parts = _read(response, reply)
+        except ValidationError as error:
+            if error.title != types.GenerateContentResponse.__name__:
+                raise
+            with reading():
+                raise
+        reply.content = types.Content(role="model", parts=_merged(parts))
+        reply.finish_reason = reply.finish_reason or ("CUT_OFF" if parts else "EMPTY")
+
+    def _config(self, config: types.GenerateContentConfig, old: bool) -> types.GenerateContentConfig:
+        if (config.candidate_count or 1) > 1 or config.should_return_http_response:
+            raise ModelError("a call gives one reply: remove candidate_count and should_return_http_response.")
+        timeout, headers, _ = self._http_options(config)
+        options = {"timeout": max(1, round(timeout * 1000)), "headers": headers or None}
+        changes: dict[str, Any] = {
+            "http_options": (config.http_options or types.HttpOptions()).model_copy(update=options),
+            # Both would make calls that the graph does not see.
+            "automatic_function_calling": _NO_AUTOMATIC_CALLS,
+            "automatic_continuation": config.automatic_continuation or False,
+        }
+        if config.response_json_schema is not None or config.response_schema is not None:
+            if old and config.tools:  # These models refuse a schema together with tools.
+                changes |= dict.fromkeys(("response_json_schema", "response_schema", "response_mime_type"))
+                changes["system_instruction"] = instruction(config, ask_for=output_schema(config))
+            else:
+                changes["response_mime_type"] = config.response_mime_type or "application/json"
+        return config.model_copy(update=changes)
+
+    def _refusal(self, error: Exception) -> ModelError | None:
+        if not isinstance(error, errors.APIError):
+            return None
+        return refused(error.code, error.message or error.details, error.response, _retry_delay(error.details))
+
+
+def _retry_delay(body: Any) -> float | None:
+    with suppress(KeyError, TypeError, ValueError):
+        for detail in body["error"]["details"]:
+            if "retryDelay" in detail:
+                return float(detail["retryDelay"].removesuffix("s"))
+    return None
+
+
+def _content(turn: Turn, needs_signature: bool, vertex: bool) -> types.Content:
+    parts = [] if turn.model else [_result(call) for call in turn.calls]
+    for part in turn.parts:
+        changes: dict[str, Any] = {"thought_signature": None} if is_sealed(part) else {}
+        if call := part.function_call:
+            # Only the first call of a turn is signed.
+            if needs_signature and (changes or not part.thought_signature):
+                changes["thought_signature"] = _NOT_OURS
+            needs_signature = False
+            if call.id and not _own_id(call):
+                changes["function_call"] = call.model_copy(update={"id": None})
+        elif not vertex and (file := part.inline_data or part.file_data) and file.display_name:
+            # A file's name is Vertex's own field, which the other API has been known to refuse.
+            changes["inline_data" if part.inline_data else "file_data"] = file.model_copy(update={"display_name": None})
+        parts.append(part.model_copy(update=changes) if changes else part)
+    return types.Content(role="model" if turn.model else "user", parts=parts)
+
+
+def _own_id(call: types.FunctionCall) -> str | None:
+    return None if not call.id or call.id.startswith(LOCAL_CALL_ID) else call.id
+
+
+def _result(paired: Call) -> types.Part:
+    fields = {"id": _own_id(paired.call), "name": paired.call.name, "response": paired.response}
+    return _BLANK_PART.model_copy(update={"function_response": (paired.result or _NO_RESULT).model_copy(update=fields)})
+
+
+# Copying one of google-genai's models is several times cheaper than building one.
+_BLANK_PART = types.Part()
+_NO_RESULT = types.FunctionResponse()
+
+
+def _read(response: types.GenerateContentResponse, reply: LlmResponse) -> list[types.Part]:
+    """Note in `reply` what a response or one of its chunks says, and return its parts."""
+    if response.usage_metadata:
+        reply.usage_metadata = response.usage_metadata
+        reply.usage = usage_of(response.usage_metadata)
+    if (feedback := response.prompt_feedback) and feedback.block_reason:
+        reply.finish_reason = "SAFETY"
+        reply.error_message = f"the prompt was refused as {feedback.block_reason.value}"
+    if not response.candidates:
+        return []
+    candidate = response.candidates[0]
+    if candidate.finish_reason and candidate.finish_reason != types.FinishReason.FINISH_REASON_UNSPECIFIED:
+        reply.finish_reason = candidate.finish_reason
+        if candidate.finish_reason != types.FinishReason.STOP:
+            reply.error_message = candidate.finish_message
+    reply.grounding_metadata = candidate.grounding_metadata or reply.grounding_metadata
+    reply.logprobs_result = candidate.logprobs_result or reply.logprobs_result
+    return (candidate.content and candidate.content.parts) or []
+
+
+def _merged(parts: list[types.Part]) -> list[types.Part]:
+    """Join the pieces of a streamed text. A part with a signature stays apart: it must go back as it came."""
+    merged: list[types.Part] = []
+    for (plain, _), group in itertools.groupby(parts, lambda part: (_is_plain_text(part), bool(part.thought))):
+        run = list(group)
+        if not plain:
+            merged += run
+        elif text := "".join([part.text or "" for part in run]):
+            merged.append(run[0].model_copy(update={"text": text}))
+    return merged
+
+
+def _is_plain_text(part: types.Part) -> bool:
+    return all(value is None for name, value in vars(part).items() if name not in ("text", "thought"))
