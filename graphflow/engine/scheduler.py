@@ -50,6 +50,7 @@ class Scheduler:
         self._done: asyncio.Future[None] = self._loop.create_future()
         self._queue: deque[Execution] = deque()
         self._lanes: set[asyncio.Task[None]] = set()
+        self._cancelled: set[asyncio.Task[None]] = set()
         self._unstarted = 0
         self._decided: dict[Execution, Finished | Failed] = {}
         self._countdowns: dict[Execution, Countdown] = {}
@@ -130,11 +131,14 @@ class Scheduler:
         assert task is not None
         try:
             await (job() if job else self._work(task))
+        except asyncio.CancelledError:
+            if task not in self._cancelled:  # the work that it had in hand is lost, so the run must not look paused
+                self.stop(RuntimeError("one of the run's tasks was cancelled from outside the scheduler"))
         except BaseException as error:
-            if not isinstance(error, asyncio.CancelledError):
-                self.stop(error)
+            self.stop(error)
         finally:
             self._lanes.discard(task)
+            self._cancelled.discard(task)
             if not self.is_over:
                 if self._queue and not self._unstarted:
                     self._widen()
@@ -233,7 +237,9 @@ class Scheduler:
         tasks = []
         for execution in interrupted:
             if task := self.running.get(execution):
-                if not task.cancelling():
+                # Not task.cancelling(), which also counts a timeout of the node's own that it is about to catch.
+                if task not in self._cancelled:
+                    self._cancelled.add(task)
                     task.cancel()
                 task.add_done_callback(partial(self._release, execution))
                 tasks.append(task)

@@ -1,6 +1,7 @@
 """Order, stops, stalls, escalation and cancellation."""
 
 import asyncio
+import contextlib
 import contextvars
 import threading
 
@@ -275,3 +276,35 @@ async def test_no_node_sees_a_context_variable_that_another_set():
         return StopEvent(result=[variable.get(), *(b.n for b in seen)])
 
     assert (await graphflow.run(flow(items, sets, gather), Go())).output.result == [-1] * 6
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@virtual
+async def test_a_stop_cancels_a_node_whose_own_timeout_fires_at_that_moment(order):
+    async def win(go: Go) -> StopEvent:
+        await asyncio.sleep(1)
+        return StopEvent()
+
+    async def poll(go: Go) -> StopEvent:
+        for _ in range(100):
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(1):
+                    await forever()
+        return StopEvent()
+
+    assert (await graphflow.run(flow(*[win, poll][::order]), Go())).path == ["win"]
+    assert now() == 1
+
+
+async def test_a_stray_cancel_of_a_task_fails_the_run_and_loses_nothing(sqlite_url):
+    async def stray(go: Go) -> A:
+        asyncio.current_task().cancel()
+        return A()
+
+    async def end(a: A) -> StopEvent:
+        return StopEvent()
+
+    async with Runner(flow(stray, end), store=sqlite_url) as runner:
+        error = await failure(runner.run(Go()))
+        assert "cancelled from outside" in str(error)
+        assert (await runner.resume(error.result.run_id)).path == ["stray", "end"]
