@@ -33,11 +33,11 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 async def in_thread(func: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     """Call `func` with the caller's context variables. A thread cannot be interrupted, so a cancel waits for it."""
+    if stand_in := thread_stand_in.get(None):
+        value: T = await stand_in(functools.partial(contextvars.copy_context().run, func, *args, **kwargs))
+        return value
     loop = asyncio.get_running_loop()
     woken = _expect(loop)
-    if stand_in := thread_stand_in.get(None):
-        value: T = await stand_in(functools.partial(contextvars.copy_context().run, call))
-        return value
     job = _pool(os.getpid()).submit(contextvars.copy_context().run, functools.partial(func, *args, **kwargs))
     job.add_done_callback(lambda _: loop.call_soon_threadsafe(_wake, woken))
     try:
