@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import functools
 import selectors
 import time
 from collections.abc import Callable, Coroutine
@@ -26,18 +27,32 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
     on_idle: Callable[[bool], bool] | None = None
     """Called before time would pass, with whether a timer or thread is pending. True means that it made work."""
+    socket_patience = _PATIENCE
+    """Real seconds for which open sockets and pipes hold the clock before each jump."""
+    idle_sockets = 0
+    """How many of them are known to be open with nothing to wait for."""
 
     def __init__(self) -> None:
         self._now = 0.0
         self._threads: dict[asyncio.Future[Any], float] = {}
-        super().__init__(_Selector(self._wait))
+        self.selector = _Selector(self._wait)
+        super().__init__(self.selector)
         # With the default of a nanosecond, rounding would keep a timer from ever being due after some virtual months.
         self._clock_resolution = 1e-6
 
     def time(self) -> float:
         return self._now
 
+    def new_context(self) -> contextvars.Context:
+        """A context for the loop's first task, in which `virtual_clock` works and threads hold the clock."""
+        context = contextvars.copy_context()
+        context.run(_current.set, self)
+        context.run(thread_watcher.set, self.hold_clock)
+        return context
+
     def run_in_executor(self, executor: Any, func: Callable[..., T], *args: Any) -> asyncio.Future[T]:  # type: ignore[override]
+        if executor is None:
+            func = functools.partial(contextvars.copy_context().run, func)
         future = super().run_in_executor(executor, func, *args)
         self.hold_clock(future)
         return future
@@ -47,28 +62,32 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self._threads[future] = time.monotonic() + _PATIENCE
         future.add_done_callback(self._threads.pop)
 
-    def _wait(self, select: Callable[[float | None], list[Any]], timeout: float | None, has_sockets: bool) -> list[Any]:
+    def _wait(self, select: Callable[[float | None], list[Any]], timeout: float | None, sockets: int) -> list[Any]:
         if timeout == 0:
             return select(0)
+        has_sockets = sockets > self.idle_sockets
         if self._threads and (ready := select(max(_GLANCE, max(self._threads.values()) - time.monotonic()))):
             return ready
         if self.on_idle and self.on_idle(timeout is not None or bool(self._threads) or has_sockets):
             return []
         if timeout is None:
-            return select(None)
-        if not (ready := select(min(timeout, _PATIENCE) if has_sockets else 0)):
+            return select(_PATIENCE)
+        if not (ready := select(min(timeout, self.socket_patience) if has_sockets else 0)):
             self._now += timeout
         return ready
 
 
 class _Selector(selectors.DefaultSelector):
-    def __init__(self, wait: Callable[[Callable[[float | None], list[Any]], float | None, bool], list[Any]]) -> None:
+    def __init__(self, wait: Callable[[Callable[[float | None], list[Any]], float | None, int], list[Any]]) -> None:
         super().__init__()
         self._wait = wait
 
+    @property
+    def sockets(self) -> int:
+        return len(self.get_map()) - 1  # one is the loop's own, through which threads wake it
+
     def select(self, timeout: float | None = None) -> list[Any]:
-        # One socket is the loop's own, through which threads wake it.
-        return self._wait(super().select, timeout, len(self.get_map()) > 1)
+        return self._wait(super().select, timeout, self.sockets)
 
 
 def virtual_clock() -> float:
@@ -88,12 +107,10 @@ def run_virtual(main: Coroutine[Any, Any, T]) -> T:
 
 
 def _run(main: Coroutine[Any, Any, T]) -> T:
-    loop = VirtualLoop()
-    context = contextvars.copy_context()
-    context.run(_current.set, loop)
-    context.run(thread_watcher.set, loop.hold_clock)
-    with asyncio.Runner(loop_factory=lambda: loop) as runner:
-        return runner.run(main, context=context)
+    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
+        loop = runner.get_loop()
+        assert isinstance(loop, VirtualLoop)
+        return runner.run(main, context=loop.new_context())
 
 
 def outside_loop(func: Callable[[], T]) -> T:

@@ -1,0 +1,153 @@
+"""What takes the place of models, tools and code executors in a story."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from hypothesis.strategies import SearchStrategy
+from pydantic_core import from_json, to_json
+
+from graphflow.agents.code.base import CodeResult
+from graphflow.agents.errors import ToolError
+from graphflow.agents.stand_in import StandIn
+from graphflow.engine.activation import Activation
+from graphflow.models import BaseLlm, LlmRequest, LlmResponse
+from graphflow.testing import story
+from graphflow.testing.choices import Choices, Draw, chance, pick
+from graphflow.testing.faults import FAULTY_STORIES
+from graphflow.testing.replies import Replier, response_of
+from graphflow.testing.results import as_response
+from graphflow.testing.trace import Call
+
+if TYPE_CHECKING:
+    from graphflow.agents.context import ToolContext
+    from graphflow.agents.tools.base import BaseTool
+    from graphflow.testing.rig import Rig
+
+
+@dataclass(slots=True)
+class Attempt:
+    """The call of a node's function that is under way in this task."""
+
+    call: Call
+    activation: Activation
+    replies: int = 0
+    has_guessed_result: bool = False
+
+
+current: ContextVar[Attempt] = ContextVar("attempt")
+
+
+class GeneratedModel(BaseLlm):
+    def __init__(self, rig: Rig, choices: Choices) -> None:
+        self.model = "generated"
+        self._rig = rig
+        self._choices = choices
+        self._replier = Replier(rig.schemas, choices)
+
+    async def generate_content_async(
+        self, llm_request: LlmRequest, stream: bool = False
+    ) -> AsyncGenerator[LlmResponse, None]:
+        attempt = current.get()
+        call, node = attempt.call, attempt.call.spec
+        attempt.replies += 1
+        is_agent = node.kind == "llm" and "agent" in node.meta
+        member = attempt.activation.execution.site.layout.graph.meta.get("member") if is_agent else None
+
+        def choose(draw: Draw) -> dict[str, Any]:
+            # An agent's node fails as a whole, but a step may catch its model's failure.
+            if (
+                not is_agent
+                and self._rig.faults
+                and self._choices.mood("faults", FAULTY_STORIES)
+                and chance(draw, 1, 6)
+            ):
+                return {"error": pick(draw, (400, 503))}
+            reply = self._replier.draw(draw, llm_request, member)
+            self._replier.remember(reply)
+            return reply
+
+        number = f" {attempt.replies}" if attempt.replies > 1 else ""
+        reply = self._choices.value(f"{call.label} reply{number}", choose)
+        call.is_generated = True
+        if is_agent:
+            call.told = story.Line(story.of_reply, reply)
+        elif "error" not in reply:
+            call.notes.append(f"its model {story.of_reply(reply)}")
+        yield response_of(reply)
+
+
+class GeneratedTools(StandIn):
+    def __init__(self, rig: Rig, choices: Choices) -> None:
+        self._rig = rig
+        self._choices = choices
+
+    async def call_tool(
+        self, tool: BaseTool, args: dict[str, Any], context: ToolContext, proceed: Callable[[], Awaitable[Any]]
+    ) -> Any:
+        rig, choices, attempt = self._rig, self._choices, current.get()
+        call = attempt.call
+        call.args = args
+        fake = rig.fakes.get(call.node, ...)
+        if call.node in rig.real_tools:
+            return await rig.for_real(proceed)
+        if isinstance(fake, SearchStrategy):
+            outcome = choices.value(f"{call.label} gives", lambda draw: {"result": as_response(draw(fake))})
+        elif fake is not ...:
+            return await call_fake(fake, args, {"tool_context": context})
+        else:
+            holders = context.member.holders
+            outcome = choices.value(f"{call.label} gives", lambda draw: rig.results(tool).draw(draw, choices, holders))
+            attempt.has_guessed_result = rig.results(tool).is_guessed
+        call.is_generated = True
+        if "error" in outcome:
+            raise ToolError(outcome["error"])
+        for action in outcome.keys() - {"result"}:
+            setattr(context.actions, action, outcome[action])
+        return from_json(to_json(outcome["result"]))
+
+    async def execute_code(
+        self, executor: Any, code: str, context: Any, proceed: Callable[[], Awaitable[CodeResult]]
+    ) -> CodeResult:
+        rig, call = self._rig, current.get().call
+        if call.node in rig.real_tools:
+            result: CodeResult = await rig.for_real(proceed)
+        elif (fake := rig.fakes.get(call.node, ...)) is not ...:
+            result = await call_fake(fake, {"code": code}, {})
+        else:
+            streams = ("stdout", "stderr")
+            printed = self._choices.value(
+                f"{call.label} gives", lambda draw: {pick(draw, streams): draw(rig.schemas.text)}
+            )
+            result, call.is_generated = CodeResult(**printed), True
+        call.told = f"runs {story.shown(code)} and gives {story.shown(result)}"
+        return result
+
+
+async def call_fake(fake: Any, values: Mapping[str, Any], extras: Mapping[str, Any]) -> Any:
+    """A fake is a value, an exception to raise, or a function. Its parameters are filled by name, or else in order."""
+    if isinstance(fake, BaseException):
+        raise fake
+    if not callable(fake):
+        return fake
+    parameters = inspect.signature(fake).parameters
+    offered = {**extras, **values}
+    unnamed = (value for name, value in values.items() if name not in parameters)
+    leading: list[Any] = []
+    named: dict[str, Any] = {}
+    for name, each in parameters.items():
+        if each.kind is each.VAR_KEYWORD:
+            named |= {key: value for key, value in values.items() if key not in parameters}
+        elif each.kind is each.VAR_POSITIONAL:
+            leading += list(unnamed)
+        elif each.kind is not each.KEYWORD_ONLY and each.default is each.empty:
+            leading += [offered[name]] if name in offered else list(islice(unnamed, 1))
+        elif name in offered:
+            named[name] = offered[name]
+    result = fake(*leading, **named)
+    return await result if inspect.isawaitable(result) else result
