@@ -8,7 +8,7 @@ import itertools
 from collections import deque
 from collections.abc import Callable
 
-from graphflow.engine.work import Execution
+from graphflow.engine.work import Execution, Frame
 from graphflow.graph.model import Node
 from graphflow.graph.policy import Rate
 
@@ -101,7 +101,10 @@ class Gates(dict[Node, tuple[Slots | None, Pace | None]]):
 
 
 class Passes:
-    """One run's way through the gates. A slot is kept across retries; the rate is met again by every attempt."""
+    """One run's way through the gates. A slot is kept across retries; the rate is met again by every attempt.
+
+    A sub-graph gives its slot up while it only waits for answers, and the work inside it takes the slot again.
+    """
 
     def __init__(self, gates: Gates, proceed: Callable[[Execution], None]) -> None:
         self._gates = gates
@@ -109,6 +112,7 @@ class Passes:
         self._slots: dict[Execution, Slots] = {}
         self._paced: set[Execution] = set()
         self.waiting: set[Execution] = set()
+        self._behind: dict[Execution, list[Execution]] = {}
         self._waited_at: set[Pace] = set()
         self._gave_up = False
 
@@ -124,16 +128,26 @@ class Passes:
         return True
 
     def take_slot(self, execution: Execution) -> bool:
-        slots, _ = self._gates[execution.site.node]
-        if slots and execution.active and execution not in self._slots:
-            if not self._take(slots, execution, self._got_slot):
-                return False
-            self._slots[execution] = slots
+        """Take the slots of the sub-graphs around it, outermost first, and then its own."""
+        for holder in (*reversed(_around(execution.frame)), execution) if execution.active else ():
+            slots, _ = self._gates[holder.site.node]
+            if slots and holder not in self._slots:
+                if holder in self.waiting or not self._take(slots, holder, self._got_slot):
+                    self._behind.setdefault(holder, []).append(execution)
+                    return False
+                self._slots[holder] = slots
         return True
+
+    def rest(self, frame: Frame) -> None:
+        """Free the slots of the sub-graphs around this frame that have nothing to do but wait for answers."""
+        for holder in _around(frame):
+            if holder in self._slots and _only_waits(holder):
+                self._slots.pop(holder).release()
 
     def release(self, execution: Execution) -> None:
         if execution in self.waiting:
             self.waiting.remove(execution)
+            self._behind.pop(execution, None)
             self._gave_up = True
         self._paced.discard(execution)
         if slots := self._slots.pop(execution, None):
@@ -156,9 +170,9 @@ class Passes:
 
     def _got_slot(self, execution: Execution) -> bool:
         slots, _ = self._gates[execution.site.node]
-        if slots and execution in self.waiting:
+        if slots and execution in self.waiting and not _only_waits(execution):
             self._slots[execution] = slots
-        return self._let_through(execution)
+        return self._let_through(execution) and execution in self._slots
 
     def _got_turn(self, execution: Execution) -> bool:
         if execution in self.waiting:
@@ -169,5 +183,23 @@ class Passes:
         if execution not in self.waiting:
             return False
         self.waiting.remove(execution)
-        self._proceed(execution)
+        for each in self._behind.pop(execution, (execution,)):
+            self._proceed(each)
         return True
+
+
+def _around(frame: Frame) -> list[Execution]:
+    """The sub-graph nodes around a frame, innermost first, as far out as any has `concurrency=`."""
+    found = []
+    while frame.layout.is_limited and frame.parent:
+        found.append(frame.parent)
+        frame = frame.parent.frame
+    return found
+
+
+def _only_waits(subgraph: Execution) -> bool:
+    live = subgraph.child.live.values() if subgraph.child else ()
+    return bool(live) and all(
+        each.site.waits or not each.active or (each.flight and not each.flight.is_flying) or _only_waits(each)
+        for each in live
+    )

@@ -23,7 +23,7 @@ class Site:
         self.handlers = graph.handlers.get(node.name, ())
         self.is_side = node.name in graph.side_nodes
         self.waits = node.body is None and node.graph is None
-        self.is_gated = bool(policy.concurrency or policy.rate)
+        self.is_gated: bool = layout.is_limited or bool(policy.concurrency or policy.rate)
 
     @cached_property
     def inner(self) -> Layout:
@@ -39,6 +39,10 @@ class Layout:
         self.graph = graph
         self.prefix: str = parent.name + SEPARATOR if parent else ""
         self.is_timed: bool = parent is not None and (parent.layout.is_timed or bool(parent.node.policy.timeout))
+        self.is_limited: bool = parent is not None and (
+            parent.layout.is_limited or bool(parent.node.policy.concurrency)
+        )
+        """Whether a sub-graph node around it has `concurrency=`, so that work here needs that node's slot."""
         leaving: defaultdict[str, list[Edge]] = defaultdict(list)
         for edge in (*graph.edges, *graph.exits):
             leaving[edge.source].append(edge)

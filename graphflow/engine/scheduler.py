@@ -207,6 +207,8 @@ class Scheduler:
                         # An item that comes round to this node again gets in line before the slot is handed on.
                         ready = [each for each in ready if each.site is not site or passes.take_slot(each)]
                     self._release(execution)
+                if site.is_gated and machine.waiting and self._passes:
+                    self._passes.rest(execution.child or execution.frame)
                 if stopping:
                     await asyncio.wait(stopping)
                 if delay and not await self._back_off(execution, task, delay):

@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 import graphflow
-from graphflow import Rate, Retry, Runner, StopEvent
+from graphflow import START, InputRequest, Rate, Retry, Runner, StopEvent
+from graphflow.stores import MemoryStore
 from tests.flows import A, B, C, Go, failure, flow, now, other_tasks, virtual
 
 
@@ -152,3 +153,54 @@ async def test_items_in_progress_go_before_new_ones():
 
     await graphflow.run(flow(items, (twice, {"concurrency": 1}), gather), Go(n=3))
     assert order == [0, 0, 1, 1, 2, 2]
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+@virtual
+async def test_a_sub_graph_gives_up_its_slot_while_it_waits_for_an_answer_and_takes_it_again(depth):
+    gauge = Gauge()
+
+    async def ask(a: A) -> InputRequest[B]:
+        return InputRequest()
+
+    async def work(b: B) -> StopEvent:
+        gauge.move(1)
+        await asyncio.sleep(1)
+        gauge.move(-1)
+        return StopEvent()
+
+    async def collect(stops: list[StopEvent]) -> StopEvent:
+        return StopEvent(result=len(stops))
+
+    inner = flow(ask, work).add_edge(START, "ask")
+    if depth == 2:
+        inner = flow(inner, name="middle").add_edge(START, "flow")
+    async with Runner(flow(items, (inner, {"concurrency": 2}), collect)) as runner:
+        paused = await asyncio.wait_for(runner.run(Go(n=5), session="s"), 100)
+        assert len(paused.requests) == 5
+        answers = (runner.resume(paused.run_id, B(), request=each.id) for each in paused.requests)
+        assert (await asyncio.gather(*answers))[-1].output.result == 5
+    assert gauge.peak == 2
+
+
+@virtual
+async def test_a_sub_graph_keeps_to_its_concurrency_after_a_resume():
+    gauge = Gauge()
+    store = MemoryStore()
+
+    async def work(a: A) -> StopEvent:
+        gauge.move(1)
+        try:
+            await asyncio.sleep(10)
+        finally:
+            gauge.move(-1)
+        return StopEvent()
+
+    async def collect(stops: list[StopEvent]) -> StopEvent:
+        return StopEvent(result=len(stops))
+
+    inner = flow(work).add_edge(START, "work")
+    batch = flow(items, (inner, {"concurrency": 2}), collect)
+    await failure(graphflow.run(batch, Go(n=6), store=store, run_id="r", timeout=1))
+    assert (await graphflow.run(batch, Go(n=6), store=store, run_id="r")).output.result == 6
+    assert gauge.peak == 2
