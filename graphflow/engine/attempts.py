@@ -81,6 +81,8 @@ class Attempts:
 
     def _call(self, execution: Execution, body: Body, args: dict[str, Any], timeout: float | None) -> Awaitable[Any]:
         settings = self._settings
+        if execution.site.takes_lists:  # its own to change: a retry, a handler or an adapter gets the whole list again
+            args = {name: list(value) if type(value) is list else value for name, value in args.items()}
         if not (body.resources or settings.intercept or timeout):
             return _invoke(body, args)
         activation = self._activation = Activation(self._run, execution, body, dict(args))

@@ -22,6 +22,7 @@ class Site:
         self.router = Router(node, edges)
         self.handlers = graph.handlers.get(node.name, ())
         self.is_side = node.name in graph.side_nodes
+        self.takes_lists = any(port.mode == "list" for port in node.inputs)
         self.waits = node.body is None and node.graph is None
         self.is_gated: bool = layout.is_limited or bool(policy.concurrency or policy.rate)
 

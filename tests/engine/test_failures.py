@@ -265,3 +265,21 @@ async def test_a_resume_after_a_failure_runs_only_what_had_not_finished():
         healthy = True
         assert (await runner.resume(run_id)).output.result == [0, 1, 2, 3]
     assert sorted(calls) == [0, 1, 2, 2, 2, 2, 2, 3]
+
+
+async def test_a_retry_and_a_handler_get_the_whole_list_whatever_an_attempt_did_with_it():
+    sizes = []
+
+    async def split(go: Go) -> list[A]:
+        return [A(), A(), A()]
+
+    async def drain(items: list[A]) -> StopEvent:
+        sizes.append(len(items))
+        items.pop()
+        raise OSError
+
+    async def handle(error: ExceptionEvent) -> StopEvent:
+        return StopEvent(result=len(error.inputs["items"]))
+
+    result = await graphflow.run(flow(split, (drain, {"retry": Retry(2, 0)}), handle), Go())
+    assert (sizes, result.output.result) == ([3, 3], 3)
