@@ -14,7 +14,7 @@ from graphflow.engine.work import Execution
 from graphflow.events import ControlEvent, Expired
 from graphflow.graph.routing import OutputError
 from graphflow.runtime.errors import AnswerError
-from graphflow.runtime.inputs import to_event
+from graphflow.runtime.inputs import to_answer
 from graphflow.runtime.outcome import Cancelled
 from graphflow.runtime.requests import asked, due_at, request_id
 
@@ -41,10 +41,8 @@ class Answers:
         due = due_at(execution)
         if due is not None and due <= self._run.settings.clock() and not isinstance(answer, Expired):
             raise AnswerError(f"the request of {execution.site.name} has expired; wake_due() delivers that")
-        types = asked(execution).answer_types()
         try:
-            event = to_event(answer, [each for each in types if each is not Expired or isinstance(answer, Expired)])
-            self._decide(execution, event)
+            self._decide(execution, to_answer(answer, asked(execution).answer_types()))
         except (ValueError, OutputError, RecordError) as error:
             raise AnswerError(f"the answer does not fit {execution.site.name}: {error}") from None
         return execution

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from graphflow.events import ControlEvent, UserMessageEvent
+from graphflow.events import ControlEvent, Expired, UserMessageEvent
 from graphflow.graph.model import EventType, Graph
 from graphflow.graph.text import type_names
 from graphflow.runtime.errors import InputError
@@ -27,6 +27,11 @@ def start_event(graph: Graph, value: Any) -> ControlEvent:
         starters = dict.fromkeys(graph.nodes[edge.target] for edge in graph.edges if edge.source == graph.start.name)
         place = ", ".join(f"{node.name} at {node.source}" for node in list(starters)[:3])
         raise InputError(f"the input does not fit {graph.name} ({place}): {error}") from None
+
+
+def to_answer(value: Any, types: Sequence[EventType]) -> ControlEvent:
+    """`Expired` has no fields, so an empty dict would pass for it. It is taken only as the event itself."""
+    return to_event(value, [each for each in types if each is not Expired or isinstance(value, Expired)])
 
 
 def to_event(value: Any, types: Sequence[EventType]) -> ControlEvent:

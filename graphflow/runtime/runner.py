@@ -24,7 +24,7 @@ from graphflow.resources.config import Configs, GivenConfig
 from graphflow.runtime.background import Background, Receipt
 from graphflow.runtime.conductor import Conductor, Order, check_user
 from graphflow.runtime.errors import AnswerError, InputError, RunError
-from graphflow.runtime.inputs import check_id, start_event, to_event
+from graphflow.runtime.inputs import check_id, start_event, to_answer
 from graphflow.runtime.live import FINAL
 from graphflow.runtime.progress import NodeProgress, progress_of
 from graphflow.runtime.requests import Request
@@ -251,7 +251,7 @@ class Runner:
         check_id("key", key)
         answers = self.answer_types()
         try:
-            event = to_event(event, answers)
+            event = to_answer(event, answers)
         except ValueError as error:
             reason = error if answers else "it has no InputRequest"
             raise AnswerError(f"nothing in {self.graph.name} waits for that: {reason}") from None

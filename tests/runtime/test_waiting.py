@@ -184,3 +184,23 @@ async def test_another_runner_can_answer_and_cancel_a_live_run(any_store):
         await answered.wait()
         await two.cancel("r")
         assert (await failure(task)).result.status == "cancelled"
+
+
+async def test_an_empty_dict_that_is_sent_never_passes_for_expired():
+    class Paid(ControlEvent):
+        amount: int
+
+    async def bill(go: Go) -> InputRequest[Paid | Expired]:
+        return InputRequest(deadline=timedelta(days=1))
+
+    async def close(answer: Paid | Reply | Expired) -> StopEvent:
+        return StopEvent(result=type(answer).__name__)
+
+    async with Runner(flow(bill, close)) as runner:
+        await runner.run(Go(), session="s")
+        with pytest.raises(AnswerError, match="amount"):
+            await runner.send({}, session="s")
+        assert len(await runner.pending()) == 1
+    async with Runner(flow(ask, close)) as runner:
+        await runner.run(Go(), session="s")
+        assert (await runner.send({}, session="s")).output.result == "Reply"
