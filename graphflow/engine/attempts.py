@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from graphflow.engine.activation import Activation, RunScope
+from graphflow.engine.fates import fate_after, fate_of
 from graphflow.engine.faults import FatalError, FinalError, JoinError, LimitError, RunLimitError, StallError
 from graphflow.engine.records import Effects, Entered, Failed, Finished
 from graphflow.engine.retries import delay_before_next
@@ -51,8 +52,7 @@ class Attempts:
             )
         value = await self._call(execution, node.body, execution.args, node.policy.timeout)
         if execution.handling is not None:
-            sent, stands_in = _route_for_handler(execution, value)
-            return Finished(execution.key, began, clock(), sent, self._effects(), stands_in)
+            return self._handled(execution, value)
         return Finished(execution.key, began, clock(), site.router.route(value), self._activation and self._effects())
 
     def failed(self, execution: Execution, error: BaseException) -> tuple[Failed, float]:
@@ -68,6 +68,8 @@ class Attempts:
         record.effects = Effects(usage=usage) if usage else None
         if delay is not None:
             record.verdict = "retry"
+        elif record.verdict == "final":
+            record.then = fate_of(execution)
         return record, delay or 0.0
 
     def _check_limits(self, execution: Execution) -> None:
@@ -132,12 +134,16 @@ class Attempts:
                 if other is not port and (given := echoed_port(other, node.inputs)):
                     args[other.name] = execution.args[given.name]
             value = await self._call(execution, adapter, args, node.policy.timeout)
+        echo = value is frame.ending
         if execution.handling is not None:
-            sent, stands_in = _route_for_handler(execution, value)
-        else:
-            sent, stands_in = execution.site.router.route(value), False
-        now = self._settings.clock()
-        return Finished(execution.key, self._began, now, sent, self._effects(), stands_in, value is frame.ending)
+            return self._handled(execution, value, echo)
+        sent = execution.site.router.route(value)
+        return Finished(execution.key, self._began, self._settings.clock(), sent, self._effects(), echo=echo)
+
+    def _handled(self, handler: Execution, value: Any, echo: bool = False) -> Finished:
+        sent, stands_in = _route_for_handler(handler, value)
+        then = () if sent else fate_after(handler)
+        return Finished(handler.key, self._began, self._settings.clock(), sent, self._effects(), stands_in, echo, then)
 
 
 def _invoke(body: Body, args: dict[str, Any]) -> Awaitable[Any]:

@@ -58,13 +58,14 @@ def _skeleton(body: dict[str, Any]) -> Record:
         return Ended(at, body["status"], body.get("node"), body.get("message"), float(body.get("timed", 0)), effects)
     frame, name, ordinal = body["key"]
     key, began = (int(frame), str(name), int(ordinal)), at - body["us"] / 1e6
+    then = tuple(map(str, body["then"])) if "then" in body else ()
     if kind == "fail":
-        return Failed(key, began, at, body["verdict"], str(body["error"]), str(body["message"]), effects)
+        return Failed(key, began, at, body["verdict"], str(body["error"]), str(body["message"]), effects, then=then)
     echo = any("event" not in entry and "items" not in entry for entry in body["sent"])
     if kind == "enter":
         return Entered(key, began, at, (), effects, echo)
     if kind == "done":
-        return Finished(key, began, at, (), effects, body.get("stands_in", False), echo)
+        return Finished(key, began, at, (), effects, body.get("stands_in", False), echo, then)
     raise ValueError(f"unknown kind {kind!r}")
 
 

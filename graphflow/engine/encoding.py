@@ -93,6 +93,8 @@ def _without_events(record: Record) -> dict[str, Any]:
     if isinstance(record, Finished | Entered | Failed):
         body["key"] = record.key
         body["us"] = round((record.at - record.began) * 1e6)
+    if isinstance(record, Finished | Failed) and record.then:
+        body["then"] = record.then
     if isinstance(record, Finished):
         if record.stands_in:
             body["stands_in"] = True

@@ -9,12 +9,13 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from graphflow.engine.fates import RAISED, TO, TOLERATED, extra_args, fate_of
+from graphflow.engine.faults import FlowChanged
 from graphflow.engine.layout import Layout, Site
 from graphflow.engine.records import Ended, Entered, Failed, Finished, Key, Record, Resumed, Started
 from graphflow.engine.work import Batch, Cause, Execution, Failure, Flight, Frame, merged
 from graphflow.events import ExceptionEvent
 from graphflow.graph.model import END, Node, Sent
-from graphflow.graph.regions import handler_extras
 
 _NO_CAUSE = Cause()
 
@@ -241,41 +242,45 @@ class Machine:
             self._give_up(failure)
         else:
             self._hold(execution)
-            self._pass_on(failure)
+            self._pass_on(failure, record.then)
 
-    def _pass_on(self, failure: Failure) -> None:
-        """Give the failure to its next handler, else tolerate it, else fail what encloses the node."""
+    def _pass_on(self, failure: Failure, steps: Sequence[str]) -> None:
+        """Take a failure along the steps that its record holds; with none, along those that the flow gives it."""
         execution = failure.execution
         frame, site = execution.frame, execution.site
-        while failure.handlers:
-            handler = frame.layout.sites[failure.handlers[0]]
-            failure.handlers = failure.handlers[1:]
-            if (args := _handler_args(handler, failure)) is not None:
-                self._spawn(frame, handler, args, None, execution).handling = failure
-                return
-        policy = site.node.policy
-        tolerated = frame.tolerated.get(site.name, 0)
-        if not policy.stop_on_error and (policy.max_failures is None or tolerated < policy.max_failures):
-            frame.tolerated[site.name] = tolerated + 1
+        step, *rest = steps or fate_of(execution, failure.handlers)
+        if step == TOLERATED:
+            frame.tolerated[site.name] = frame.tolerated.get(site.name, 0) + 1
             self.tolerated.append(failure.event(site.name))
             if execution.handling:
                 self._retire(execution)
-                self._pass_on(execution.handling)
+                self._pass_on(execution.handling, rest)
             else:
                 self._send(frame, execution, (), execution, site)
                 self._retire(execution)
                 self._settle(frame)
+        elif step != RAISED:
+            self._hand_over(failure, step.removeprefix(TO))
         elif frame.parent:
             self._hold(frame.parent)
-            self._pass_on(Failure(failure.record, failure.origin, frame.parent, frame.parent.site.handlers))
+            self._pass_on(Failure(failure.record, failure.origin, frame.parent, frame.parent.site.handlers), rest)
         else:
             self._give_up(failure)
+
+    def _hand_over(self, failure: Failure, name: str) -> None:
+        failed = failure.execution
+        handler = failed.frame.layout.sites[name] if name in failure.handlers else None
+        if handler is None or (extras := extra_args(handler, failed)) is None:
+            raise FlowChanged(f"the node {name} no longer handles the failures of {failed.site.name}")
+        failure.handlers = [each for each in failure.handlers if each != name]
+        args = dict.fromkeys((port.name for port in handler.node.inputs), failure.event(failed.site.node.name))
+        self._spawn(failed.frame, handler, args | extras, None, failed).handling = failure
 
     def _handled(self, handler: Execution, failure: Failure, record: Finished) -> None:
         frame, failed = handler.frame, failure.execution
         self._retire(handler)
         if not record.sent:
-            self._pass_on(failure)
+            self._pass_on(failure, record.then)
         elif record.stands_in:
             self._send(frame, failed, record.sent, handler, failed.site)
             self._retire(failed)
@@ -360,16 +365,3 @@ def _complete(frame: Frame, site: Site, args: dict[str, Any], cause: Cause) -> b
     if missing:
         frame.skipped[name, missing] = None
     return not missing
-
-
-def _handler_args(handler: Site, failure: Failure) -> dict[str, Any] | None:
-    """None if the handler needs an event that did not lead to this failure."""
-    node, failed = handler.node, failure.execution
-    args: dict[str, Any] = dict.fromkeys((port.name for port in node.inputs), failure.event(failed.site.node.name))
-    for port in handler_extras(node):
-        given = (event for event in failed.args.values() if isinstance(event, port.types))
-        event = next(given, None) or (failed.trail or {}).get((node.name, port.name))
-        if event is None and port.mode == "one":
-            return None
-        args[port.name] = event if port.mode != "list" else [] if event is None else [event]
-    return args

@@ -64,6 +64,8 @@ class Finished:
     effects: Effects | None = None
     stands_in: bool = False
     echo: bool = False
+    then: Sequence[str] = ()
+    """For a handler that only observed: where the failure went next. See `fates`."""
 
 
 @dataclass(slots=True)
@@ -91,6 +93,8 @@ class Failed:
     effects: Effects | None = None
     error: BaseException | None = None
     """Known only to the process in which it was raised."""
+    then: Sequence[str] = ()
+    """Where a `final` failure went. See `fates`."""
 
 
 @dataclass(slots=True)

@@ -14,6 +14,7 @@ from functools import partial
 
 from graphflow.engine.activation import RunScope
 from graphflow.engine.attempts import Attempts, failure_record, timed_out
+from graphflow.engine.fates import fate_of
 from graphflow.engine.faults import RunLimitError
 from graphflow.engine.gates import Passes
 from graphflow.engine.journal import Journal
@@ -170,6 +171,8 @@ class Scheduler:
                     continue
                 if site.is_gated and not self._clear(execution):
                     continue
+            elif type(decided) is Failed:
+                decided.then = fate_of(execution)
 
             countdowns = self._start_countdowns(execution.frame) if self._countdown or site.layout.is_timed else ()
             attempts.countdowns = countdowns

@@ -13,6 +13,7 @@ from graphflow import (
     AgentInstanceTopic,
     Artifacts,
     ControlEvent,
+    ExceptionEvent,
     FlowChanged,
     InputRequest,
     Retry,
@@ -236,3 +237,56 @@ async def test_the_journal_grows_linearly_and_a_new_run_does_not_read_old_ones(s
 
 async def stop_b(b: B) -> StopEvent:
     return StopEvent()
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "collected"),
+    [
+        ("", "tolerant", [0, 1]),
+        ("", "observe repair", [0, 1]),
+        ("tolerant", "", [1]),
+        ("tolerant", "repair", [1]),
+        ("tolerant", "tolerant observe", [1]),
+        ("tolerant observe", "observe repair", [1]),
+        ("repair", "observe repair", [9, 1]),
+        ("repair", "tolerant", None),
+    ],
+)
+async def test_past_failures_stay_as_they_were_when_handlers_and_tolerance_change(any_store, before, after, collected):
+    faults = [OSError()]
+
+    async def split(go: Go) -> list[A]:
+        return [A(n=0), A(n=1)]
+
+    async def work(a: A) -> B:
+        if a.n == 0 and faults:
+            raise faults.pop()
+        return B(n=a.n)
+
+    async def ask(done: list[B]) -> InputRequest[C]:
+        return InputRequest()
+
+    async def end(c: C, done: list[B]) -> StopEvent:
+        return StopEvent(result=[each.n for each in done])
+
+    async def observe(error: ExceptionEvent) -> None: ...
+
+    async def repair(error: ExceptionEvent) -> B:
+        return B(n=9)
+
+    def runner_with(words):
+        handlers = [each for each in (observe, repair) if each.__name__ in words]
+        return Runner(
+            flow(split, (work, {"stop_on_error": "tolerant" not in words}), ask, end, *handlers), store=any_store
+        )
+
+    async with runner_with(before) as runner:
+        if not before:
+            await failure(runner.run(Go(), run_id="r"))
+        assert (await runner.run(Go(), run_id="r")).status == "paused"
+    async with runner_with(after) as runner:
+        if collected is None:
+            with pytest.raises(FlowChanged, match="repair no longer handles the failures of work"):
+                await runner.resume("r", C())
+        else:
+            assert (await runner.resume("r", C())).output.result == collected
