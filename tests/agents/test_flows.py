@@ -335,3 +335,9 @@ async def test_agent_steps_that_share_the_sessions_chat_each_answer_their_own_pr
     builder = GraphBuilder("g").add_node(split).add_node(Agent("echo"), input=prompt, history="session").add_node(join)
     model = ScriptedModel([lambda request: texts(request)[-1][1]] * 3)
     assert (await run(builder, "a b c", model=model, store=store)).output.result == ["a", "b", "c"]
+
+
+def test_the_agents_of_one_conversation_may_share_an_output_key_but_not_with_a_parallel_one():
+    desk = Agent("desk", tools=[hand_to], children=[Agent(f"a{n}", tools=[give_up], output_key="k") for n in range(20)])
+    assert graphflow.compile(desk).nodes["a19"].kind == "agent"
+    assert "output_key 'k'" in str(problems(Agent("p", flow="parallel", children=[desk, Agent("b", output_key="k")])))
