@@ -104,8 +104,10 @@ class Gemini(Provider):
     ) -> Pieces:
         old = bool(_BEFORE_GEMINI_3.search(model))
         history = turns(request.contents, lambda part: not is_sealed(part))
-        contents: list[Any] = [_content(turn, not old, bool(client.vertexai)) for turn in history]
-        config = self._config(request.config, old)
+        # The SDK's own conversion of a long history takes most of a call's CPU time. So it is handed a stand-in,
+        # which the same messages, dumped in one go, replace through `extra_body`.
+        contents = "-"
+        config = self._config(request.config, old, [_content(turn, not old, bool(client.vertexai)) for turn in history])
         parts: list[types.Part] = []
         try:
             if stream:
@@ -127,11 +129,17 @@ class Gemini(Provider):
         reply.content = types.Content(role="model", parts=_merged(parts))
         reply.finish_reason = reply.finish_reason or ("CUT_OFF" if parts else "EMPTY")
 
-    def _config(self, config: types.GenerateContentConfig, old: bool) -> types.GenerateContentConfig:
+    def _config(
+        self, config: types.GenerateContentConfig, old: bool, contents: list[dict[str, Any]]
+    ) -> types.GenerateContentConfig:
         if (config.candidate_count or 1) > 1 or config.should_return_http_response:
             raise ModelError("a call gives one reply: remove candidate_count and should_return_http_response.")
-        timeout, headers, _ = self._http_options(config)
-        options = {"timeout": max(1, round(timeout * 1000)), "headers": headers or None}
+        timeout, headers, extra = self._http_options(config)
+        options = {
+            "timeout": max(1, round(timeout * 1000)),
+            "headers": headers or None,
+            "extra_body": {"contents": contents} | extra,
+        }
         changes: dict[str, Any] = {
             "http_options": (config.http_options or types.HttpOptions()).model_copy(update=options),
             # Both would make calls that the graph does not see.
@@ -160,7 +168,7 @@ def _retry_delay(body: Any) -> float | None:
     return None
 
 
-def _content(turn: Turn, needs_signature: bool, vertex: bool) -> types.Content:
+def _content(turn: Turn, needs_signature: bool, vertex: bool) -> dict[str, Any]:
     parts = [] if turn.model else [_result(call) for call in turn.calls]
     for part in turn.parts:
         changes: dict[str, Any] = {"thought_signature": None} if is_sealed(part) else {}
@@ -175,7 +183,8 @@ def _content(turn: Turn, needs_signature: bool, vertex: bool) -> types.Content:
             # A file's name is Vertex's own field, which the other API has been known to refuse.
             changes["inline_data" if part.inline_data else "file_data"] = file.model_copy(update={"display_name": None})
         parts.append(part.model_copy(update=changes) if changes else part)
-    return types.Content(role="model" if turn.model else "user", parts=parts)
+    dumped = [part.model_dump(mode="json", by_alias=True, exclude_none=True) for part in parts]
+    return {"role": "model" if turn.model else "user", "parts": dumped}
 
 
 def _own_id(call: types.FunctionCall) -> str | None:

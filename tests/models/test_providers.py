@@ -1,13 +1,15 @@
 """Settings, client reuse, and what is particular to one provider."""
 
+import json
 import subprocess
 import sys
 
 import pytest
+from google import genai
 from google.genai import types
 
 from graphflow.models import Claude, Gemini, LlmRequest, OpenAICompatible, close_clients, generate, resolve
-from tests.models.asking import LOOKUP, ask, failure, only, user
+from tests.models.asking import LOOKUP, ask, called, failure, model, only, result, user
 from tests.models.loopback import KEY, Raw, claude, openai
 
 SCHEMA = {"type": "object", "properties": {"size": {"type": "integer"}}, "required": ["size"]}
@@ -167,3 +169,19 @@ async def test_a_client_of_ones_own_is_used_and_left_open(server):
         await generate(Claude("claude-sonnet-5", client=client), LlmRequest(contents=[user("Hi")]))
         await close_clients()
         assert not client.is_closed() and len(server.requests) == 1
+
+
+@only("gemini", "gemini-vertex")
+async def test_gemini_gets_the_messages_that_the_sdk_itself_would_send(server):
+    server.script += ["One", "Two"]
+    image = types.Part.from_bytes(data=b"\xff\xfe\xfb", mime_type="image/png")
+    history = [user("größe", image), model(called("a", "1", snake_case=None)), user(result("a", "1", in_turn=[None]))]
+    await ask(server.llm("gemini-2.5-flash"), *history)
+    async with genai.Client(
+        enterprise=server.vertex,
+        api_key=KEY,
+        http_options={"base_url": server.url, "api_version": "v1beta1" if server.vertex else "v1beta"},
+    ).aio as sdk:
+        await sdk.models.generate_content(model="gemini-2.5-flash", contents=history)
+    for request in server.requests:
+        assert [types.Content.model_validate_json(json.dumps(each)) for each in request.body["contents"]] == history
