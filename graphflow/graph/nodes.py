@@ -107,7 +107,8 @@ class NodeMaker:
             node = self._unreadable()
         if self._register(node):
             self.draft.possible.update((node.name, each) for each in self.options.get("possible", ()))
-            self._add_wait(node)
+            for name, requests in waits_after(node).items():
+                self._add_wait(node, name, requests)
 
     def _report(self, message: str, fix: str, source: Source | None = None) -> None:
         self.draft.problems.append(Problem(self.name, source or self.source, f"{self.name} {message}", fix))
@@ -249,12 +250,8 @@ class NodeMaker:
                 shapes.append(outlets.setdefault(outlet, len(outlets)))
         return tuple(outlets), tuple(dict.fromkeys(shapes))
 
-    def _add_wait(self, node: Node) -> None:
+    def _add_wait(self, node: Node, name: str, requests: tuple[EventType, ...]) -> None:
         """A node that returns an InputRequest is followed by a `human` node, which emits the answer."""
-        sent = (each for outlet in node.outlets for each in outlet.types)
-        requests = tuple(dict.fromkeys(each for each in sent if InputRequest in each.__mro__))
-        if not requests:
-            return
         answers: dict[EventType, None] = {}
         for request in requests:
             assert issubclass(request, InputRequest)
@@ -270,13 +267,29 @@ class NodeMaker:
         shapes = tuple(range(len(answers)))
         outlets = tuple(Outlet((answer,), False) for answer in answers)
         inputs = (Port("request", requests, "one"),)
-        self._register(
-            Node(wait_name(node.name), "human", inputs, outlets, signature.together(shapes), node.source, shapes)
-        )
+        self._register(Node(name, "human", inputs, outlets, signature.together(shapes), node.source, shapes))
 
 
 def wait_name(asker: str) -> str:
     return f"{asker}.input"
+
+
+def waits_after(asker: Node) -> dict[str, tuple[EventType, ...]]:
+    """The `human` nodes that follow a node, each with its requests.
+
+    The outputs of one node exclude each other, so different requests that are sent together cannot share it: their
+    answers could never be joined. The second goes to `<node>.input2`, and so on.
+    """
+    asked = [[each for each in outlet.types if InputRequest in each.__mro__] for outlet in asker.outlets]
+    waits: list[list[EventType]] = []
+    for request in dict.fromkeys(each for requests in asked for each in requests):
+        own = {index for index, requests in enumerate(asked) if request in requests}
+        beside = {index for sent in asker.returns if not own.isdisjoint(sent) for index in sent} - own
+        rivals = {each for index in beside for each in asked[index]}
+        if (wait := next((each for each in waits if rivals.isdisjoint(each)), None)) is None:
+            waits.append(wait := [])
+        wait.append(request)
+    return {f"{wait_name(asker.name)}{index + 1 if index else ''}": tuple(wait) for index, wait in enumerate(waits)}
 
 
 def related(event: EventType, types: Sequence[EventType]) -> bool:

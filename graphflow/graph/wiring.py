@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from graphflow.events import EscalationEvent, ExceptionEvent, InputRequest, StartEvent, StopEvent
 from graphflow.graph.guards import When, make_guard
 from graphflow.graph.model import END, START, Edge, EventType, Guard, Node, Outlet, Port, Role
-from graphflow.graph.nodes import ENDINGS, Draft, is_handler, related, wait_name
+from graphflow.graph.nodes import ENDINGS, Draft, is_handler, related, waits_after
 from graphflow.graph.problems import Problem, Source
 from graphflow.graph.signature import Misfit
 from graphflow.graph.text import suggestion, type_names
@@ -198,7 +198,8 @@ class Wiring:
         for node in self.draft.nodes.values():
             for output in outputs(node):
                 if InputRequest in output.__mro__:
-                    wait = self.draft.nodes[wait_name(node.name)]
+                    name = next(name for name, requests in waits_after(node).items() if output in requests)
+                    wait = self.draft.nodes[name]
                     if wait.inputs and (node.name, wait.name, output) not in waits:
                         self._add(node, output, wait.name, wait.inputs[0], output)
                 for event in _carried(node, output, _ENDING_PORT):

@@ -204,3 +204,19 @@ async def test_an_empty_dict_that_is_sent_never_passes_for_expired():
     async with Runner(flow(ask, close)) as runner:
         await runner.run(Go(), session="s")
         assert (await runner.send({}, session="s")).output.result == "Reply"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+async def test_the_answers_to_different_requests_of_one_node_can_be_joined(any_store, order):
+    async def ask_both(go: Go) -> tuple[InputRequest[A], InputRequest[B]]:
+        return InputRequest[A](), InputRequest[B]()
+
+    async def both(a: A, b: B) -> StopEvent:
+        return StopEvent(result=[a.n, b.n])
+
+    async with Runner(flow(ask_both, both), store=any_store) as runner:
+        result = await runner.run(Go())
+        assert [each.node for each in result.requests] == ["ask_both.input", "ask_both.input2"]
+        for request, answer in list(zip(result.requests, [A(n=1), B(n=2)], strict=True))[::order]:
+            result = await runner.resume(result.run_id, answer, request=request.id)
+    assert result.output.result == [1, 2]
