@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from graphflow.engine.faults import FinalError
 from graphflow.graph.policy import Retry
 
@@ -12,9 +14,9 @@ def delay_before_next(retry: Retry | None, attempt: int, error: BaseException) -
         return None
     import tenacity
 
-    on = retry.on
-    if isinstance(on, type | tuple):
-        on = tenacity.retry_if_exception_type(on)
+    on: Any = retry.on
+    if retry.classes is not None:
+        on = tenacity.retry_if_exception_type(retry.classes)
     elif not isinstance(on, tenacity.retry_base):
         on = tenacity.retry_if_exception(on)
     wait = tenacity.wait_exponential(multiplier=0.1, max=30) if retry.wait is None else retry.wait
@@ -25,4 +27,6 @@ def delay_before_next(retry: Retry | None, attempt: int, error: BaseException) -
     if not on(state):
         return None
     asked = getattr(error, "retry_after", None)
-    return max(wait(state) if callable(wait) else wait, asked if isinstance(asked, int | float) else 0.0)
+    return max(
+        (wait if callable(wait) else tenacity.wait_fixed(wait))(state), asked if isinstance(asked, int | float) else 0.0
+    )

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from datetime import timedelta
+from types import UnionType
+from typing import TYPE_CHECKING, Any, get_args
 
 if TYPE_CHECKING:
     from tenacity import RetryCallState, retry_base
 
-ErrorFilter = type[BaseException] | tuple[type[BaseException], ...] | Callable[[BaseException], bool]
+ErrorFilter = type[BaseException] | Collection[type[BaseException]] | UnionType | Callable[[BaseException], bool]
 
 
 def require_positive(name: str, value: float | None, *, whole: bool = True) -> None:
@@ -29,11 +31,29 @@ class Retry:
     """
 
     attempts: int = 3
-    wait: Callable[[RetryCallState], float] | float | None = None
+    wait: Callable[[RetryCallState], float] | float | timedelta | None = None
     on: ErrorFilter | retry_base = Exception
 
     def __post_init__(self) -> None:
         require_positive("attempts", self.attempts)
+        # Both are first used when a node has failed, where a fault in them would hide the real error.
+        if not callable(self.wait) and not isinstance(self.wait, timedelta):
+            require_positive("wait", self.wait or None, whole=False)
+        if self.classes is not None and not (self.classes and all(map(_is_error, self.classes))):
+            raise ValueError(f"on must be exception classes or a predicate, not {self.on!r}")
+
+    @property
+    def classes(self) -> tuple[Any, ...] | None:
+        """The errors that are retried; None if a function decides."""
+        if members := get_args(self.on):
+            return members
+        if isinstance(self.on, Collection):
+            return tuple(self.on)
+        return None if callable(self.on) and not isinstance(self.on, type) else (self.on,)
+
+
+def _is_error(cls: object) -> bool:
+    return isinstance(cls, type) and issubclass(cls, BaseException)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """Retries, handlers, tolerance, timeouts and the limits on loops."""
 
 import asyncio
+from datetime import timedelta
 from itertools import pairwise
 
 import pytest
@@ -283,3 +284,19 @@ async def test_a_retry_and_a_handler_get_the_whole_list_whatever_an_attempt_did_
 
     result = await graphflow.run(flow(split, (drain, {"retry": Retry(2, 0)}), handle), Go())
     assert (sizes, result.output.result) == ([3, 3], 3)
+
+
+@pytest.mark.parametrize("on", [[KeyError, OSError], KeyError | OSError, {OSError}])
+@virtual
+async def test_a_retry_takes_a_timedelta_and_classes_in_any_usual_form(on):
+    async def down(go: Go) -> StopEvent:
+        raise OSError("down")
+
+    error = await failure(graphflow.run(flow((down, {"retry": Retry(3, timedelta(minutes=1), on)})), Go()))
+    assert (type(error.__cause__), now()) == (OSError, 120)
+
+
+@pytest.mark.parametrize("option", [{"wait": "1"}, {"wait": -1}, {"on": "OSError"}, {"on": int}, {"on": None}])
+def test_a_retry_that_could_not_work_is_refused_before_any_failure(option):
+    with pytest.raises(ValueError, match=f"{next(iter(option))} must be"):
+        Retry(**option)
