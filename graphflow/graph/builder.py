@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, Self, Unpack
 
@@ -129,7 +129,8 @@ class GraphBuilder:
                 continue
             NodeMaker(draft, name, options, added_at).add(target)
             if (handled := options.get("handles")) is not None:
-                handles[name] = [self._name_of(each) for each in ([handled] if isinstance(handled, str) else handled)]
+                is_one = isinstance(handled, str) or not isinstance(handled, Iterable)
+                handles[name] = [self._name_of(each) for each in ([handled] if is_one else handled)]
         wiring = Wiring(draft, self._edges, handles, self._autowire, self._source)
         before = len(draft.problems)
         check_structure(self.name, draft, wiring)

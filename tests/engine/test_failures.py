@@ -300,3 +300,10 @@ async def test_a_retry_takes_a_timedelta_and_classes_in_any_usual_form(on):
 def test_a_retry_that_could_not_work_is_refused_before_any_failure(option):
     with pytest.raises(ValueError, match=f"{next(iter(option))} must be"):
         Retry(**option)
+
+
+async def test_handles_takes_one_function_without_a_list():
+    async def handle(error: ExceptionEvent) -> StopEvent:
+        return StopEvent(result=error.node)
+
+    assert (await graphflow.run(flow(broken, (handle, {"handles": broken})), Go())).output.result == "broken"
