@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from types import NoneType
 from typing import Any, TypeGuard, get_args, get_origin
@@ -65,7 +66,8 @@ def read(
     if isinstance(func, Method):
         owner, func = func.owner, func.function
     signature = inspect.signature(func)
-    parameters = list(signature.parameters.values())[owner is not None :]
+    bound = func.keywords if isinstance(func, partial) else ()
+    parameters = [each for each in list(signature.parameters.values())[owner is not None :] if each.name not in bound]
     ports: list[Port] = []
     resources: list[Resource] = []
     input_faults: list[tuple[str, str]] = []

@@ -250,3 +250,15 @@ def test_to_networkx_expands_subgraphs():
         ("inner", "inner/echo", UserMessageEvent),
         ("inner/echo", "after", StopEvent),
     }
+
+
+async def test_what_a_partial_binds_is_neither_injected_nor_an_input():
+    class Database: ...
+
+    replica = Database()
+
+    async def query(go: Go, database: Database, fallback: A) -> StopEvent:
+        return StopEvent(result=[database is replica, fallback.n])
+
+    bound = flow(partial(query, database=replica, fallback=A(n=7)))
+    assert (await graphflow.run(bound, Go(), resources={Database: Database()})).output.result == [True, 7]
