@@ -139,7 +139,7 @@ def _read_parameter(
     annotation = _resolve(parameter.annotation, f"its parameter {name!r}", func, scopes)
     everything = hints.members(annotation)
     choices = [member for member in everything if member is not NoneType]
-    optional = len(choices) < len(everything)
+    optional = len(choices) < len(everything) or parameter.default is None
     if choices and all(map(is_event, choices)):
         return Port(name, tuple(choices), "optional" if optional else "one")
     if len(everything) == 1 and (items := _list_of_events(everything[0])):

@@ -262,3 +262,13 @@ async def test_what_a_partial_binds_is_neither_injected_nor_an_input():
 
     bound = flow(partial(query, database=replica, fallback=A(n=7)))
     assert (await graphflow.run(bound, Go(), resources={Database: Database()})).output.result == [True, 7]
+
+
+async def test_an_event_parameter_whose_default_is_none_is_optional():
+    async def route(go: Go) -> tuple[A, B | None]:
+        return A(), None
+
+    async def join(a: A, b: B = None) -> StopEvent:
+        return StopEvent(result=b is None)
+
+    assert (await graphflow.run(flow(route, join), Go())).output.result is True
