@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from enum import Enum
+from enum import Enum, Flag
+from numbers import Number
+from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
 from graphflow.graph import hints
@@ -12,6 +14,7 @@ from graphflow.graph.signature import Misfit
 from graphflow.graph.text import suggestion
 
 When = Mapping[str, Any] | Callable[[Any], object]
+_COMPARABLE: dict[type, type] = {str: str, int: Number, float: Number, NoneType: NoneType}
 
 
 def make_guard(when: When, event: EventType) -> Guard:
@@ -38,6 +41,26 @@ def _check_field(event: EventType, name: str, value: Any) -> None:
         if not hasattr(event, name):
             message = f"has a guard on {name!r}, which is not a field of {event.__name__}."
             raise Misfit(message, suggestion(name, event.model_fields))
-    elif get_origin(field.annotation) is Literal and value not in (allowed := get_args(field.annotation)):
+    elif value is field.default:  # a default is not validated, so it need not fit the annotation
+        return
+    elif not any(_can_equal(member, value, event) for member in hints.members(field.annotation)):
         message = f"has a guard that can never pass: {event.__name__}.{name} is never {value!r}."
-        raise Misfit(message, suggestion(str(value), map(str, allowed)))
+        allowed = [str(each) for member in hints.members(field.annotation) for each in _values(member) or ()]
+        fix = f"Give one {hints.spelled(field.annotation)}; for several, add an edge for each or use a predicate."
+        raise Misfit(message, suggestion(str(value), allowed) if allowed else fix)
+
+
+def _values(member: Any) -> list[Any] | None:
+    """Every value of a type that has only a few."""
+    if get_origin(member) is Literal:
+        return list(get_args(member))
+    if isinstance(member, type) and issubclass(member, Enum) and not issubclass(member, Flag):
+        return list(member)
+    return [False, True] if member is bool else None
+
+
+def _can_equal(member: Any, value: Any, event: EventType) -> bool:
+    if (values := _values(member)) is not None:
+        unwraps = event.model_config.get("use_enum_values")
+        return value in values or bool(unwraps and value in [getattr(each, "value", each) for each in values])
+    return isinstance(value, _COMPARABLE.get(member, object) if isinstance(member, type) else object)

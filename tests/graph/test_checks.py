@@ -1,5 +1,8 @@
 """What compiling refuses, and how it says so."""
 
+from enum import Enum
+from typing import Literal
+
 import pytest
 from pydantic import BaseModel, SecretStr
 
@@ -201,3 +204,35 @@ def test_a_flow_that_contains_itself_or_nests_too_deep_is_refused():
 def test_only_flows_compile():
     with pytest.raises(TypeError, match="not a flow"):
         graphflow.compile(begin)
+
+
+class Team(Enum):
+    BILLING = "billing"
+
+
+class Case(ControlEvent):
+    team: Team = Team.BILLING
+    level: Literal["low", "high"] | None = None
+    topic: str = ""
+    size: float = 0
+    urgent: bool = False
+
+
+def guarded_by(when):
+    async def triage(go: Go) -> Case: ...
+
+    async def answer(case: Case) -> StopEvent: ...
+
+    return flow(triage, answer).add_edge("triage", "answer", when=when)
+
+
+@pytest.mark.parametrize(
+    "when", [{"team": "billing"}, {"level": "hihg"}, {"topic": ["a", "b"]}, {"size": "1"}, {"urgent": "true"}]
+)
+def test_a_field_guard_that_can_never_pass_is_refused(when):
+    (problem,) = problems(guarded_by(when))
+    assert "can never pass" in problem.message
+
+
+def test_a_field_guard_may_have_any_value_that_the_field_can_equal():
+    graphflow.compile(guarded_by({"team": Team.BILLING, "level": None, "topic": "a", "size": 1, "urgent": True}))
