@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
@@ -21,8 +22,14 @@ def start_event(graph: Graph, value: Any) -> ControlEvent:
         value = convert(value)
     if isinstance(value, ControlEvent) and isinstance(value, graph.start_events):
         return value
+    value = {} if value is None else value
+    # A start event that a node sends, as to a sub-graph, is meant only if no other fits.
+    if len(graph.start_events) > 1:
+        sent = {edge.event for edge in graph.edges if edge.source != graph.start.name}
+        with suppress(ValueError):
+            return to_event(value, [each for each in graph.start_events if each not in sent])
     try:
-        return to_event({} if value is None else value, graph.start_events)
+        return to_event(value, graph.start_events)
     except ValueError as error:
         starters = dict.fromkeys(graph.nodes[edge.target] for edge in graph.edges if edge.source == graph.start.name)
         place = ", ".join(f"{node.name} at {node.source}" for node in list(starters)[:3])
@@ -32,6 +39,15 @@ def start_event(graph: Graph, value: Any) -> ControlEvent:
 def to_answer(value: Any, types: Sequence[EventType]) -> ControlEvent:
     """`Expired` has no fields, so an empty dict would pass for it. It is taken only as the event itself."""
     return to_event(value, [each for each in types if each is not Expired or isinstance(value, Expired)])
+
+
+def takes_text(graph: Graph) -> bool:
+    """Whether a line of text is enough to start it."""
+    try:
+        start_event(graph, "Hello")
+    except InputError:
+        return False
+    return True
 
 
 def to_event(value: Any, types: Sequence[EventType]) -> ControlEvent:

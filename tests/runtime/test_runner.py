@@ -16,6 +16,7 @@ from graphflow import (
     InputError,
     RunError,
     Runner,
+    StartEvent,
     StopEvent,
     ThreadContext,
     WrongUser,
@@ -206,3 +207,16 @@ async def test_breaking_out_of_a_stream_stops_the_run():
     count = len(ticks)
     await asyncio.wait(other_tasks())
     assert len(ticks) == count
+
+
+async def test_a_dict_means_the_flows_own_start_event_before_that_of_a_sub_graph():
+    class Inner(StartEvent):
+        n: int = 0
+
+    async def double(go: Go) -> Inner:
+        return Inner(n=2 * go.n)
+
+    async def report(inner: Inner) -> StopEvent:
+        return StopEvent(result=inner.n)
+
+    assert (await graphflow.run(flow(double, flow(report, name="inner")), {"n": 2})).output.result == 4
