@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from google.auth.credentials import Credentials
 from google.genai import types
 
 from graphflow.events import Usage
@@ -15,7 +14,7 @@ from graphflow.models.errors import ModelError
 from graphflow.models.provider import (
     Endpoint,
     Pieces,
-    Provider,
+    VertexProvider,
     address,
     reading,
     refused,
@@ -44,30 +43,17 @@ _FINISH_REASONS = {
 _STATUSES = {"overloaded_error": 529, "rate_limit_error": 429, "api_error": 500, "timeout_error": 504}
 
 
-class Claude(Provider):
+class Claude(VertexProvider):
     """A Claude model. It is on Vertex if its name has an `@`, or if Vertex is configured here or in the environment."""
 
     _sdk = "anthropic"
     _prefixes = ("claude-",)
     _key_hint = "ANTHROPIC_API_KEY"
 
-    def __init__(
-        self,
-        model: str,
-        *,
-        vertex: bool | None = None,
-        project: str | None = None,
-        location: str | None = None,
-        credentials: Credentials | None = None,
-        **connection: Any,
-    ) -> None:
-        super().__init__(model, **connection)
-        self._vertex = False if vertex is None and self._api_key else vertex
-        self._project, self._location, self._credentials = project, location, credentials
-
     def _endpoint(self, model: str) -> Endpoint:
         project = setting(self._project, "ANTHROPIC_VERTEX_PROJECT_ID")
-        if self._vertex or (self._vertex is None and ("@" in model or project or self._credentials or vertex_is_on())):
+        implied = not self._api_key and ("@" in model or project or vertex_is_on())
+        if implied if self._vertex is None else self._vertex:
             if not (project := setting(project, "GOOGLE_CLOUD_PROJECT")):
                 raise ModelError(f"{model} on Vertex needs a project: set GOOGLE_CLOUD_PROJECT.")
             return Endpoint(

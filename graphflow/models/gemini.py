@@ -11,7 +11,6 @@ from typing import Any, cast
 
 import httpx2
 from google import genai
-from google.auth.credentials import Credentials
 from google.genai import errors, types
 from pydantic import ValidationError
 
@@ -22,7 +21,7 @@ from graphflow.models.history import Call, Turn, is_sealed, turns
 from graphflow.models.provider import (
     Endpoint,
     Pieces,
-    Provider,
+    VertexProvider,
     address,
     reading,
     refused,
@@ -40,30 +39,17 @@ _BEFORE_GEMINI_3 = re.compile(r"gemini-[12]\b")
 _NO_AUTOMATIC_CALLS = types.AutomaticFunctionCallingConfig(disable=True)
 
 
-class Gemini(Provider):
+class Gemini(VertexProvider):
     """A Gemini model. Whatever is not given comes from the environment variables of google-genai."""
 
     _sdk = "google.genai"
     _prefixes = ("gemini-",)
     _key_hint = "GOOGLE_API_KEY"
 
-    def __init__(
-        self,
-        model: str,
-        *,
-        vertex: bool | None = None,
-        project: str | None = None,
-        location: str | None = None,
-        credentials: Credentials | None = None,
-        **connection: Any,
-    ) -> None:
-        super().__init__(model, **connection)
-        self._vertex = True if vertex is None and (project or credentials or model.startswith("projects/")) else vertex
-        self._project, self._location, self._credentials = project, location, credentials
-
     def _endpoint(self, model: str) -> Endpoint:
         key = secret(self._api_key, "GOOGLE_API_KEY", "GEMINI_API_KEY")
-        if not (vertex_is_on() if self._vertex is None else self._vertex):
+        implied = model.startswith("projects/") or vertex_is_on()
+        if not (implied if self._vertex is None else self._vertex):
             if not key:
                 raise ModelError(f"{model} needs a key: set GOOGLE_API_KEY (or GEMINI_API_KEY).")
             return Endpoint(address(self._base_url, "GOOGLE_GEMINI_BASE_URL"), key)

@@ -173,6 +173,24 @@ class Provider(BaseLlm):
         return re.sub(r"Bearer [\w.~+/=-]{8,}", "Bearer ***", text)
 
 
+class VertexProvider(Provider):
+    """A provider that Vertex also serves. Giving a `project` or `credentials` picks Vertex."""
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        vertex: bool | None = None,
+        project: str | None = None,
+        location: str | None = None,
+        credentials: Credentials | None = None,
+        **connection: Any,
+    ) -> None:
+        super().__init__(model, **connection)
+        self._vertex = True if vertex is None and (project or credentials) else vertex
+        self._project, self._location, self._credentials = project, location, credentials
+
+
 def setting(given: str | None, *variables: str) -> str | None:
     """The given value, or else that of the first of these environment variables that has one."""
     for value in (given, *map(os.environ.get, variables)):
