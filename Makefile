@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 TREE := build/checked
 
-.PHONY: demo test lint types layers installed-tree bench
+.PHONY: demo test test-llm lint types layers installed-tree bench
 
 demo: $(VENV)/.core
 	mkdir -p out
@@ -12,6 +12,17 @@ demo: $(VENV)/.core
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -n auto
+
+test-llm: $(VENV)/.dev .services/llama/bin/llama-server .services/smollm2.gguf
+	$(BIN)/python -m pytest tests/llm/real_model.py
+
+.services/llama/bin/llama-server:
+	micromamba create --yes --quiet --prefix $(abspath .services/llama) --channel conda-forge 'llama.cpp=*=cpu*'
+
+.services/smollm2.gguf: tests/llm/to_gguf.py
+	$(PYTHON) -m venv .services/gguf
+	.services/gguf/bin/python -m pip install --quiet gguf huggingface_hub ml_dtypes safetensors
+	.services/gguf/bin/python $< $@
 
 lint: types layers
 	$(BIN)/ruff check .
