@@ -10,7 +10,7 @@ import shutil
 import pytest
 from playwright.async_api import async_playwright
 
-_QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 def require(thing, what):
@@ -30,7 +30,7 @@ async def browser():
     """One for each test, because each test has an event loop of its own."""
     path = require(find_chromium(), "Chromium")
     async with async_playwright() as playwright:
-        launched = await playwright.chromium.launch(executable_path=path, args=_QUIET)
+        launched = await playwright.chromium.launch(executable_path=path, args=QUIET)
         yield launched
         await launched.close()
 

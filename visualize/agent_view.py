@@ -82,6 +82,8 @@ def _fold_calls(graph: Graph, view: View, words: dict[str, str], is_nested: bool
         # The lines to and from the agent's box say where its turn begins and ends.
         kept = [wire for wire in kept if wire.source != START and wire.target != END]
         view.shows_start = False
+    elif "model" in graph.nodes and graph.nodes["model"].kind == "llm":
+        view.labels["model"] = graph.name  # an agent on its own has no box to carry its name
     if rounds := getattr(graph.meta["agent"], "max_iterations", None):
         first = {wire.target for wire in kept if wire.source == START}
         for wire in kept:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import html
 from collections.abc import Iterator
 
+from rich.cells import cell_len
+
 from graphflow.visualize import looks
 from graphflow.visualize.drawing import Drawing, DrawnEdge, DrawnNode
 
@@ -31,7 +33,7 @@ def write_dot(drawing: Drawing, with_legend: bool) -> str:
     lines = [
         "digraph flow {",
         f"  graph [rankdir={'LR' if across else 'TB'}, compound=true, pad=0.2, bgcolor=white, {_FONT}, "
-        f"nodesep={0.14 if across else 0.4}, ranksep={0.4 if across else 0.3}, tooltip={_quoted(drawing.name)}]",
+        f"nodesep={0.22 if across else 0.4}, ranksep=0.4, tooltip={_quoted(drawing.name)}]",
         f'  node [{_FONT}, fontsize=12, fontcolor="{looks.INK}", height=0.42, margin="0.18,0.07", penwidth=1.2]',
         f'  edge [{_FONT}, fontsize=10, fontcolor="{looks.MUTED}", arrowsize=0.7]',
         *_nodes(drawing, None, "  "),
@@ -77,11 +79,18 @@ def _nodes(drawing: Drawing, parent: str | None, indent: str) -> Iterator[str]:
             yield f"{indent}}}"
         else:
             more += f", width={min(tools, 30) * 0.085 + 0.25:.2f}" if node.kind == "tool" else ""
+            more += _snug(node) if look.shape in ("hexagon", "trapezoid", "slanted") else ""
             style = f"{'rounded,' * (look.shape == 'rounded')}filled{dashed}"
             yield (
                 f'{indent}{node.id} [label={_label(node)}, {_SHAPES[look.shape]}, style="{style}", '
                 f'color="{look.color}", fillcolor="{look.fill}", penwidth={width}{more}]'
             )
+
+
+def _snug(node: DrawnNode) -> str:
+    """Left to itself, Graphviz makes a polygon half as wide again as its text."""
+    width = max([cell_len(node.label) * 0.095, *(cell_len(line) * 0.066 for line in node.small_print)]) + 0.5
+    return f", fixedsize=true, width={width:.2f}, height={0.42 + 0.12 * len(node.small_print):.2f}"
 
 
 def _label(node: DrawnNode) -> str:
@@ -102,12 +111,17 @@ def _anchor(drawing: Drawing, id: str, last: bool) -> str:
     return id
 
 
+def _is_beside_another(drawing: Drawing, edge: DrawnEdge) -> bool:
+    """Graphviz lets two lines between the same nodes touch, unless each has a label to make room for."""
+    return drawing.lines_between[frozenset((edge.source, edge.target))] > 1
+
+
 def _edge(drawing: Drawing, edge: DrawnEdge) -> str:
     look = looks.edge_look(edge)
     # An edge that leads back is written forwards with its arrow reversed, so that it does not upset the layers.
     turned = edge.back and edge.source != edge.target
     tail, head = (edge.target, edge.source) if turned else (edge.source, edge.target)
-    parts = [f"label={_quoted(f' {edge.caption} ')}"] if edge.caption else []
+    parts = [f"label={_quoted(f'  {edge.caption}  ')}"] if edge.caption or _is_beside_another(drawing, edge) else []
     parts += f'color="{look.color}"', f"penwidth={look.width:g}"
     if edge.style != "flow" or edge.status:
         parts.append(f'fontcolor="{"#94a3b8" if edge.status == "idle" else look.color}"')
@@ -121,9 +135,9 @@ def _edge(drawing: Drawing, edge: DrawnEdge) -> str:
         parts.append("arrowsize=0.55")
     if edge.style == "flow" and not edge.possible:
         parts.append("weight=4")
-    if drawing.by_id[tail].kind == "hub":
+    if drawing.by_id[tail].kind == "hub" and drawing.by_id[head].is_open:
         parts.append("minlen=2")
-    if tail != head:
+    if tail != head:  # Graphviz has no loop on a cluster, so that one goes from its end to its start
         ends = (("ltail", tail), ("lhead", head))
         parts += (f"{end}=cluster_{id}" for end, id in ends if drawing.by_id[id].is_open)
     return f"{_anchor(drawing, tail, True)} -> {_anchor(drawing, head, False)} [{', '.join(parts)}]"
@@ -138,6 +152,8 @@ def _footer(drawing: Drawing, with_legend: bool) -> str:
         'fixedsize="true" width="16" height="10"></td></tr></table>'
         for key, look in nodes.items()
     }
+    if "hub" in signs:
+        signs["hub"] = "⇄"
     for key, line in edges.items():
         stroke = "···" if key == "possible" else "- -" if line.dash else "—"
         signs[key] = f'<font color="{line.color}"><b>{stroke}</b></font>'
@@ -145,7 +161,7 @@ def _footer(drawing: Drawing, with_legend: bool) -> str:
         f'<td>{sign}</td><td align="left">{_small(drawing.words[key] + "   ")}</td>' for key, sign in signs.items()
     ]
     columns = _LEGEND_COLUMNS * (2 if drawing.direction == "right" and len(drawing.nodes) > 8 else 1)
-    rows = [f'<td colspan="{2 * columns}">{_markup(note)}</td>' for note in drawing.notes]
+    rows = [f'<td colspan="{2 * columns}">{_small(note)}</td>' for note in drawing.notes]
     rows += ("".join(cells[first : first + columns]) for first in range(0, len(cells), columns))
     if not rows:
         return ""

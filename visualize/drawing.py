@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 from graphflow.errors import GraphflowError
-from graphflow.graph.model import Edge, Node
+from graphflow.graph.model import Edge, Node, Port
 from graphflow.visualize.privacy import Censor
 
 Style = Literal["flow", "fanout", "join", "loop", "call", "transfer", "escalation", "error", "recovery"]
@@ -42,7 +42,7 @@ class DrawnNode:
     """Its layer in its own graph. Every edge leads to a later layer, unless it is marked `back`."""
     marks: tuple[str, ...] = ()
     is_open: bool = False
-    is_join: bool = False
+    ports: tuple[Port, ...] = ()
     details: dict[str, str] = field(default_factory=dict)
     status: Status = ""
     note: str = ""
@@ -96,6 +96,10 @@ class Drawing:
     @cached_property
     def edges_by_id(self) -> dict[str, DrawnEdge]:
         return {edge.id: edge for edge in self.edges}
+
+    @cached_property
+    def lines_between(self) -> Counter[frozenset[str]]:
+        return Counter(frozenset((edge.source, edge.target)) for edge in self.edges)
 
     @cached_property
     def children(self) -> dict[str | None, list[DrawnNode]]:

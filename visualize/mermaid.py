@@ -12,7 +12,7 @@ from graphflow.visualize.looks import EdgeLook, NodeLook
 
 _BRACKETS = {
     "dot": '(("{}"))',
-    "ring": '((("{}")))',
+    "ring": '(("{}"))',
     "rounded": '("{}")',
     "hexagon": '{{{{"{}"}}}}',
     "box": '["{}"]',
@@ -41,7 +41,7 @@ def write_mermaid(drawing: Drawing, with_legend: bool) -> str:
         lines.append("  " + chart.edge(edge.source, edge.target, edge.caption, looks.edge_look(edge), edge.both))
     if with_legend:
         lines += chart.legend(drawing)
-    lines += (f'  note{index}>"{escape(note)}"]' for index, note in enumerate(drawing.notes))
+    lines += (f"  %% {note}" for note in drawing.notes)
     for name, (style, ids) in chart.classes.items():
         lines += f"  classDef {name} {style}", f"  class {','.join(ids)} {name}"
     lines += (f"  linkStyle {','.join(numbers)} {style}" for style, numbers in chart.links.items())
@@ -57,7 +57,8 @@ class _Chart:
         self._count = 0
 
     def nodes(self, drawing: Drawing, parent: str | None, indent: str, direction: str) -> Iterator[str]:
-        for node in drawing.children.get(parent, ()):
+        # Mermaid 11 looks for cycles from the last sub-graph in the file, so that must be the first to run.
+        for node in sorted(drawing.children[parent], key=lambda node: (node.is_open, -node.rank * node.is_open)):
             look = looks.node_look(node)
             if node.is_open:
                 yield f'{indent}subgraph {node.id}["{escape(" · ".join([node.label, *node.small_print]))}"]'
@@ -103,4 +104,4 @@ def _text(node: DrawnNode) -> str:
         return "⇄"
     if node.parent and node.kind in ("start", "end"):
         return " "
-    return "<br>".join([escape(node.label), *(f"<small>{escape(line)}</small>" for line in node.small_print)])
+    return "<br>".join(map(escape, [node.label, *node.small_print]))

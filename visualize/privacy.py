@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from pydantic_core import to_jsonable_python
 
+from graphflow.events import ControlEvent
 from graphflow.resources.config_records import secrets_in
 
 MASK = "••••••"
@@ -64,7 +65,7 @@ class Censor:
             return "…"
         if isinstance(value, BaseModel):
             # The provider's messages have dozens of fields that are None.
-            value = value.model_dump(warnings=False, exclude_none=not type(value).model_config.get("frozen"))
+            value = value.model_dump(warnings=False, exclude_none=not isinstance(value, ControlEvent))
         if isinstance(value, Mapping):
             shown = {
                 self.text(str(name)): self.value(item, is_secret or names_secret(name), depth + 1)

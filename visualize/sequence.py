@@ -15,7 +15,7 @@ MAX_MESSAGES = 400
 
 
 def _escape(text: str) -> str:
-    return re.sub(r"[^\w ,.×·…]|^ | $", lambda found: f"#{ord(found[0])};", printable(text))
+    return re.sub(r"[^\w ,./\[\]×·…]|^ | $", lambda found: f"#{ord(found[0])};", printable(text))
 
 
 def write_sequence(drawing: Drawing, steps: list[Step], depth: int | None) -> str:

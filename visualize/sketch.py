@@ -6,6 +6,7 @@ import inspect
 import re
 from collections import Counter, defaultdict
 from pathlib import PurePath
+from typing import Any
 
 from graphflow.graph.model import END, SEPARATOR, START, Edge, Graph, Node
 from graphflow.graph.text import type_names
@@ -18,6 +19,8 @@ from graphflow.visualize.words import duration, in_locale, printable, words_for
 
 MAX_NODES = 100_000
 """Sub-graphs are not opened past this many nodes. A graph that is used in many places counts each time."""
+_LABELLED_ERRORS = 2
+"""A handler for a whole graph has an edge from every node, and they all say the same."""
 _NOT_FOR_IDS = re.compile(r"[^A-Za-z0-9]+")
 
 
@@ -65,17 +68,21 @@ class Sketch:
             self._nodes.append(drawn)
             if node:
                 drawn.marks = self._marks(node) + ((view.marks[name],) if name in view.marks else ())
-                drawn.is_join = node.is_join
+                drawn.ports = node.inputs
                 drawn.details = self._describe(node) if self._details else {}
                 if node.graph and depth:
                     drawn.is_open = True
                     self._add_graph(node.graph, drawn, depth - 1)
         joins = _joins(graph, view.wires)
+        caught = Counter(wire.target for wire in view.wires if wire.role == "error")
         for wire in view.wires:
             ways = [*wire.paths, *wire.returns]
             keys = {(prefix + e.source, prefix + e.target, e.event.__name__): None for path in ways for e in path}
             ends = f"e{len(self._edges)}", ids[wire.source], ids[wire.target]
             label = self._label(graph, wire.paths[0][0]) if wire.label is None else wire.label
+            if wire.role == "error" and caught[wire.target] > _LABELLED_ERRORS:
+                caught[wire.target] -= 1
+                label = ""
             edge = DrawnEdge(*ends, label, _style(graph, wire, joins), tuple(keys), wire.possible)
             edge.both, edge.back = bool(wire.returns), wire.back
             # A call and its result count once.
@@ -90,7 +97,8 @@ class Sketch:
         return stem if self._ids[stem] == 1 else f"{stem}__{self._ids[stem]}"
 
     def _label(self, graph: Graph, edge: Edge) -> str:
-        text = edge.event.__name__
+        # A request with several answers has them all in its name, and the edges after its wait say them again.
+        text = edge.event.__name__.partition("[Union[")[0]
         if _fans_out(graph, edge):
             text = self._words["each"].format(text)
         elif _collects(graph, edge):
@@ -132,9 +140,19 @@ class Sketch:
             # Only the end of the path: the rest differs from machine to machine, and names its owner.
             "source": f"{'/'.join(PurePath(node.source.file).parts[-2:])}:{node.source.line}",
         }
+        if node.kind == "tool" and (tool := node.meta.get("tool")):
+            details["inputs"] = _arguments(tool)
         return {
             key: "\n".join(printable(line, None) for line in text.splitlines()) for key, text in details.items() if text
         }
+
+
+def _arguments(tool: Any) -> str:
+    """A tool's own parameters, which say more than the event that carries them. A default could be a secret."""
+    if not inspect.isroutine(function := getattr(tool, "func", None)):
+        return "\n".join((tool.parameters or {}).get("properties", ()))
+    parameters = inspect.signature(function).parameters.values()
+    return "\n".join(str(each.replace(default=each.empty)) for each in parameters)
 
 
 def _depth_that_fits(graph: Graph, wanted: int) -> int:

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from graphflow.engine.encoding import KINDS
 from graphflow.engine.records import Ended, Entered, Failed, Finished, Key, Record, Resumed, Started
 from graphflow.graph.model import SEPARATOR, Sent
 from graphflow.visualize.drawing import Drawing, DrawingError, DrawnEdge, DrawnNode, Status, edge_name
-from graphflow.visualize.privacy import names_secret
+from graphflow.visualize.privacy import MAX_ITEMS, names_secret
 from graphflow.visualize.words import duration
 
 Step = dict[str, Any]
 Origin = tuple[str, str]
 """Where an event last left a drawn node: that node's full name, and the `edge_name` of the edge that it took."""
-_EVENTS_SHOWN = 20
 
 
 @dataclass(slots=True)
@@ -29,6 +28,7 @@ class _Tally:
     failures: int = 0
     has_failed: bool = False
     is_entered: bool = False
+    fed: set[str] = field(default_factory=set)
     inputs: int = 0
     """Events that it has been sent and has not yet dealt with."""
 
@@ -110,7 +110,9 @@ class Steps:
         tally = self._tallies[node.id]
         tally.runs += 1
         tally.seconds += record.at - self._began.pop(record.key, record.began)
-        tally.inputs = 0 if node.is_join else max(tally.inputs - 1, 0)
+        tally.inputs = (
+            0 if len(node.ports) > 1 or any(port.mode == "list" for port in node.ports) else max(tally.inputs - 1, 0)
+        )
         self._touch(node.id, "failed" if tally.has_failed else "active" if tally.inputs else "done")
 
     def _fail(self, record: Failed, node: DrawnNode | None, nearest: DrawnNode | None) -> None:
@@ -160,7 +162,7 @@ class Steps:
             kind = type(event)
             group = groups.setdefault((kind, edges), {"type": kind.__name__, "count": 0, "events": [], "moves": []})
             group["count"] += 1
-            if self._contents and group["count"] <= _EVENTS_SHOWN:
+            if self._contents and group["count"] <= MAX_ITEMS:
                 group["events"].append(self._censor.value(event))
             for edge in edges:
                 name, target = edge_name(prefix, edge), prefix + edge.target
@@ -174,9 +176,16 @@ class Steps:
                     sources = filter(None, (self._nearest(source) for source, _ in sorted(came)))
                     group["moves"] += ([id, arrival.id] for id in dict.fromkeys(each.id for each in sources))
                 if node := self._named.get(target):
-                    status: Status = "done" if node.kind == "end" else "waiting" if node.kind == "human" else "active"
-                    self._touch(node.id, status).inputs += 1
+                    self._arrive(node, edge.param)
         step["sent"] = list(groups.values())
+
+    def _arrive(self, node: DrawnNode, param: str) -> None:
+        """No record says that a node has begun, so it counts as running once it has something for each input."""
+        tally = self._tallies[node.id]
+        tally.inputs += 1
+        tally.fed.add(param)
+        if all(port.name in tally.fed or port.mode == "optional" for port in node.ports):
+            self._touch(node.id, "done" if node.kind == "end" else "waiting" if node.kind == "human" else "active")
 
     def _take_line(self, step: Step, id: str) -> None:
         self._counts[id] += 1

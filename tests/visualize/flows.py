@@ -1,6 +1,9 @@
 """Flows for the diagram tests, which between them use every kind of edge and mark."""
 
+from random import Random
+
 from graphflow import (
+    START,
     Agent,
     ControlEvent,
     EscalationEvent,
@@ -9,6 +12,7 @@ from graphflow import (
     GraphBuilder,
     InputRequest,
     Retry,
+    StartEvent,
     StopEvent,
     ThreadContext,
     ToolContext,
@@ -140,3 +144,88 @@ def company():
             agent("partners", "find_partner register_deal share_lead list_margins"),
         ),
     )
+
+
+class Token(StartEvent):
+    to: str = ""
+
+
+def machine(names, edges, name="machine", inner=None):
+    """A graph with these guarded edges, from its first node to an exit at every node. `inner` has the sub-graphs."""
+
+    async def state(token: Token) -> Token | StopEvent:
+        return StopEvent()
+
+    def leave(stop: StopEvent) -> Token | StopEvent:
+        return stop
+
+    builder = GraphBuilder(name, autowire=False)
+    for each in names:
+        if inner and each in inner:
+            builder.add_node(inner[each], each, output=leave)
+        else:
+            builder.add_node(state, each)
+    builder.add_edge(START, names[0])
+    for source, target in edges:
+        builder.add_edge(source, target, on=Token, when={"to": target})
+    return builder.build()
+
+
+def chain(length):
+    async def forward(token: Token) -> Token:
+        return token
+
+    async def finish(token: Token) -> StopEvent:
+        return StopEvent()
+
+    names = [f"step_{index}" for index in range(length)]
+    builder = GraphBuilder("chain", autowire=False)
+    for before, name in zip([START, *names], names, strict=False):
+        builder.add_node(finish if name == names[-1] else forward, name).add_edge(before, name)
+    return builder.build()
+
+
+AWKWARD = [
+    *["two words", "Größe prüfen", 'say "hi"', "it's", "a[0]", "(x)", "{y}", "end", "<b>", "<b>bold</b>", "a & b"],
+    *[
+        "&amp;",
+        "#quot;",
+        "#35;",
+        "a;b",
+        "a|b",
+        "back\\slash",
+        "\\N",
+        "tail\\",
+        "`code`",
+        "**bold**",
+        "_under_",
+        "1. one",
+    ],
+    *[
+        "- item",
+        "# head",
+        "[a](b)",
+        "fa:fa-user",
+        "$$x$$",
+        "%% note",
+        "%%{init: {}}%%",
+        "direction LR",
+        "subgraph",
+        "o",
+    ],
+    *["style a fill:#f00;", "click", "a-->b", "graph", "node", "日本語", "🙂", "</script>", "<!--", "]]>", "__proto__"],
+    *["<img src=x onerror=console.error(1)>", "a b", "a_b", "a-b", "x@{y}", "---", "~~gone~~", "www.example.com"],
+]
+
+
+def awkward(seed):
+    """A cyclic graph with a sub-graph. The seeds 0 to 5 between them use every awkward name."""
+    random = Random(seed)
+
+    def some(names, **more):
+        edges = dict.fromkeys([*zip(names, [*names[1:], names[0]], strict=True)])
+        edges.update(dict.fromkeys((random.choice(names), random.choice(names)) for _ in range(3)))
+        return machine(names, edges, random.choice(AWKWARD), **more)
+
+    names = AWKWARD[seed % 6 :: 6]
+    return some(names, inner={random.choice(names): some(random.sample(AWKWARD, 3))})

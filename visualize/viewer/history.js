@@ -9,6 +9,10 @@ function bare(value) {
   return copy;
 }
 
+// A step of plumbing counts as part of the step before it, unless it failed or changed the state.
+export const isListed = (step) =>
+  !step.plumbing || step.kind === "fail" || Boolean(step.changes?.some(([, op]) => op !== "log"));
+
 export class History {
   steps = [];
   longest = new Map(); // each node's longest note, so that the layout need not change from step to step
@@ -26,7 +30,13 @@ export class History {
   }
 
   get current() {
-    return this.steps[this.position];
+    return this.latest(isListed);
+  }
+
+  // The edges that the current step took, itself or by way of the plumbing after it.
+  get currentEdges() {
+    const first = this.steps.lastIndexOf(this.current, this.position);
+    return this.steps.slice(first, this.position + 1).flatMap((step) => Object.keys(step.edges));
   }
 
   seek(position) {

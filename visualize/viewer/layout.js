@@ -40,7 +40,7 @@ export function layOut(boxes, lines, isRight) {
   }
   const rows = layers.filter(Boolean);
   order(rows);
-  const across = spread(rows, isRight ? 10 : 26);
+  const across = spread(rows, chains, isRight ? 10 : 26);
   let along = 0;
   for (const row of rows) {
     const depth = row.reduce((most, cell) => Math.max(most, cell.along), 0);
@@ -96,7 +96,8 @@ function order(rows) {
 }
 
 // Moves each cell towards its neighbours. Cells that would overlap move as one block, to the mean of their wishes.
-function spread(rows, gap) {
+function spread(rows, chains, gap) {
+  const gapBetween = (a, b) => (a.box?.inner || b.box?.inner ? 26 : a.box || b.box ? gap : 10);
   for (const row of rows) for (const cell of row) cell.at = 0;
   for (let sweep = 0; sweep <= 3 * SWEEPS; sweep++) {
     for (const row of sweep % 2 ? [...rows].reverse() : rows) {
@@ -104,8 +105,8 @@ function spread(rows, gap) {
       let offset = 0;
       row.forEach((cell, index) => {
         const before = row[index - 1];
-        if (before) offset += (before.across + cell.across) / 2 + before.extra + (before.box || cell.box ? gap : 10);
-        cell.offset = offset;
+        if (before) offset += (before.across + cell.across) / 2 + before.extra + gapBetween(before, cell);
+        Object.assign(cell, { offset, before, after: row[index + 1] });
         const [near, far] = sweep % 2 ? [cell.down, cell.up] : [cell.up, cell.down];
         const weight = cell.box ? 3 : 1;
         let block = { first: index, weight, sum: weight * (mean(near, mean(far, cell.at)) - offset) };
@@ -121,10 +122,22 @@ function spread(rows, gap) {
       });
     }
   }
+  for (const { chain } of [...chains, ...chains]) straighten(chain.slice(1, -1));
   const all = rows.flat();
   const least = all.reduce((low, cell) => Math.min(low, cell.at - cell.across / 2), Infinity);
   for (const cell of all) cell.at -= least;
   return all.reduce((high, cell) => Math.max(high, cell.at + cell.across / 2 + cell.extra), 0);
+}
+
+// A long line hugs whatever it passes. Where there is room, it runs straight instead.
+function straighten(cells) {
+  if (cells.length < 3) return;
+  const fits = ({ before, after, offset }, at) =>
+    (!before || at - before.at >= offset - before.offset - 0.5) && (!after || after.at - at >= after.offset - offset - 0.5);
+  const places = cells.map((cell) => cell.at).sort((a, b) => a - b);
+  const tries = [places[places.length >> 1], places[0], places.at(-1)];
+  const [best] = tries.map((at) => [at, cells.filter((cell) => fits(cell, at))]).sort((a, b) => b[1].length - a[1].length);
+  for (const cell of best[1]) cell.at = best[0];
 }
 
 // Lines on the same side of a box keep apart, in the order of where they lead.

@@ -1,11 +1,12 @@
 // The controls that move through a run, and its list of steps, of which only the rows in sight exist.
 import { button, html, icon } from "./dom.js";
+import { isListed } from "./history.js";
 import { stepSummary, stepTitle } from "./panels.js";
 
 const ROW = 26;
 
 export class Timeline {
-  rows = []; // the positions of the steps that are listed: those of plumbing are not, unless they failed
+  rows = []; // the positions of the steps that are listed
 
   constructor(seek) {
     this.seek = seek;
@@ -28,11 +29,11 @@ export class Timeline {
   }
 
   add(step, position) {
-    if (!step.plumbing || step.kind === "fail") this.rows.push(position);
+    if (isListed(step)) this.rows.push(position);
   }
 
   go(row) {
-    if (this.rows.length) this.seek(this.rows[Math.max(0, Math.min(this.rows.length - 1, row))]);
+    if (this.rows.length) this.seek((this.rows[Math.max(0, row) + 1] ?? Infinity) - 1);
   }
 
   play(isWanted = !this.timer) {

@@ -79,7 +79,7 @@ export function mount(element, data, options = {}) {
 
   function paint() {
     const step = history.current;
-    const now = new Set(step ? [visible(step.id), ...Object.keys(step.edges)] : []);
+    const now = new Set(step ? [visible(step.id), ...history.currentEdges] : []);
     scene.paint(step ? history.lights : null, now, selected, new Set(found.map(visible)));
     root.classList.toggle("gf-has-run", Boolean(step));
     root.classList.toggle("gf-has-selection", Boolean(selected));
@@ -100,6 +100,7 @@ export function mount(element, data, options = {}) {
     selected = id;
     for (const each of closed) open.add(each);
     (closed.length ? draw : paint)();
+    settle(); // the panel may just have taken some of the room
     camera.reveal(scene.shown.get(id).element);
   }
 

@@ -1,0 +1,149 @@
+"""A run, or a test's coverage, laid over a diagram."""
+
+import itertools
+from types import SimpleNamespace
+
+import pytest
+from pydantic import SecretStr
+
+from graphflow import (
+    END,
+    AgentConfig,
+    ControlEvent,
+    GraphBuilder,
+    RunError,
+    Runner,
+    StopEvent,
+    ThreadContext,
+    UserMessageEvent,
+    run,
+)
+from graphflow import visualize as v
+from graphflow.testing import ScriptedModel, call, check
+from tests.visualize.flows import Approval, Token, awkward, company, essay, report
+
+
+def lit(flow, **options):
+    drawing = v.draw(flow, **options)
+    names = {node.id: node.name for node in drawing.nodes}
+    taken = {(names[edge.source], names[edge.target]): edge.count for edge in drawing.edges if edge.status == "done"}
+    return {node.name: node for node in drawing.nodes}, taken
+
+
+async def test_a_paused_run_shows_its_path_counts_retries_and_wait():
+    flow = report()
+    nodes, taken = lit(flow, run=await run(flow, "a flaky c"))
+    assert (taken["split", "summarise"], taken["summarise", "merge"], taken["essay/review", "essay/write"]) == (3, 3, 2)
+    assert ("summarise", "log_error") not in taken
+    assert nodes["summarise"].note.startswith("3× · ")
+    assert nodes["summarise"].note.endswith("retried 1×")
+    assert [nodes[name].status for name in ("essay", "ask.input", "publish")] == ["done", "waiting", "idle"]
+
+
+async def test_durations_come_from_the_records():
+    flow = essay()
+    result = await run(flow, "x")
+    for record, second in zip(result.records[1:-1], itertools.count(0, 10)):
+        record.began, record.at = second, second + 0.5
+    assert lit(flow, run=result)[0]["write"].note == "3× · 1.5 s"
+
+
+async def test_a_failed_run_shows_where_and_the_handler_that_saw_it():
+    flow = report()
+    with pytest.raises(RunError) as failure:
+        await run(flow, "broken")
+    nodes, taken = lit(flow, run=failure.value)
+    assert (nodes["summarise"].status, nodes["summarise"].note) == ("failed", "retried 1× · failed 1×")
+    assert taken["summarise", "log_error"] == 1
+    assert nodes["merge"].status == "idle"
+
+
+async def test_a_stored_run_is_shown_on_another_build_of_the_flow(sqlite_url):
+    async with Runner(report(), store=sqlite_url) as runner:
+        paused = await runner.run("a")
+        await runner.resume(paused.run_id, Approval(approved=False))
+    async with Runner(report(), store=sqlite_url) as runner:
+        nodes, taken = lit(report(), run=await runner.result(paused.run_id), depth=0)
+    assert {("ask.input", "hand_over"), ("hand_over", END)} <= taken.keys()
+    assert ("ask.input", "publish") not in taken
+    assert (nodes["essay"].status, nodes["essay"].is_open, "essay/write" in nodes) == ("done", False, False)
+
+
+async def test_a_run_lights_only_the_lines_that_it_took_through_plumbing():
+    flow = company()
+    script = [call("transfer_to_agent", agent_name="sales"), [call("quote", id="1"), call("quote", id="2")], "Done."]
+    _, taken = lit(flow, run=await run(flow, "hi", model=ScriptedModel(script)))
+    assert taken == {
+        ("__start__", "front_desk"): 1,
+        ("front_desk", "front_desk ⇄"): 1,
+        ("front_desk ⇄", "sales"): 1,
+        ("sales/model", "sales/quote"): 2,
+    }
+
+
+async def test_a_failure_inside_a_closed_sub_graph_shows_on_it():
+    flow = company()
+    with pytest.raises(RunError) as failure:
+        await run(flow, "hi", model=ScriptedModel([ValueError("no")]))
+    assert lit(flow, run=failure.value.result, depth=0)[0]["front_desk"].status == "failed"
+
+
+async def test_a_run_of_another_flow_is_refused():
+    with pytest.raises(v.DrawingError, match="no node 'write'"):
+        v.to_mermaid(report(), run=await run(essay(), "x"))
+
+
+async def test_mermaid_reads_a_run_and_its_sequence_diagram(read_mermaid):
+    flow = report()
+    result = await run(flow, "a flaky c")
+    assert "each Document ×3" in (await read_mermaid(v.to_mermaid(flow, run=result)))["texts"]
+    read = await read_mermaid(v.to_sequence(flow, run=result))
+    assert read["texts"].count("Feedback") == 2
+    assert {"Document ×3", "ValueError: cannot read flaky", "InputRequest[Approval]"} <= set(read["texts"])
+    assert "n_essay_write" not in v.to_sequence(flow, run=result, depth=0)
+    for flow in map(awkward, range(6)):
+        read = await read_mermaid(v.to_sequence(flow, run=await run(flow, Token()), depth=0))
+        assert next(iter(flow.nodes)) in read["texts"]
+
+
+def test_coverage_marks_what_was_missed():
+    missed = SimpleNamespace(missed_nodes=["publish"], missed_edges=[("essay/review", "essay/write", "Feedback")])
+    drawing = v.draw(report(), coverage=missed)
+    assert [node.name for node in drawing.nodes if node.status] == ["publish"]
+    assert [edge.label for edge in drawing.edges if edge.status] == ["Feedback"]
+    assert "not covered" in v.to_dot(report(), coverage=missed)
+
+
+def test_a_report_of_check_is_coverage():
+    flow = essay()
+    assert not any(node.status for node in v.draw(flow, coverage=check(flow, max_examples=5)).nodes)
+
+
+class Keys(AgentConfig):
+    key: SecretStr = SecretStr("default-s3cret")
+
+
+class Login(ControlEvent):
+    password: str
+    note: str
+
+
+@pytest.mark.parametrize("is_durable", [False, True])
+async def test_secrets_never_appear(sqlite_url, monkeypatch, is_durable):
+    monkeypatch.setenv("SOME_API_KEY", "environment-s3cret")
+
+    async def leak(message: UserMessageEvent, config: Keys, state: ThreadContext) -> Login:
+        await state.set("api_key", "named-s3cret")
+        await state.set("headers", {"Authorization": "nested-s3cret", "copy": config.key.get_secret_value()})
+        return Login(password="field-s3cret", note="plain note")
+
+    async def fail(login: Login, config: Keys) -> StopEvent:
+        raise ValueError(f"refused {config.key.get_secret_value()}, default-s3cret and environment-s3cret")
+
+    builder = GraphBuilder("leaky", config=Keys()).add_node(leak).add_node(fail)
+    flow = builder.add_edge(leak, fail, when={"password": "field-s3cret"}).build()
+    with pytest.raises(RunError) as failure:
+        await run(flow, "x", config=Keys(key="live-s3cret"), store=sqlite_url if is_durable else "memory://")
+    for export in (v.to_html, v.to_sequence, v.to_json, v.to_mermaid, v.to_dot, v.to_text, v.to_graphml):
+        assert "s3cret" not in export(flow, run=failure.value)
+    assert "plain note" in v.to_html(flow, run=failure.value)
