@@ -103,6 +103,12 @@ class Conductor:
         try:
             info = await self._info(run_id)
             state = await replay(self.settings, self.layout, lease.session, info)
+            ended = state.machine.ended
+            if answer is None and ended and ended.status == "failed" and len(state.records) > known_up_to:
+                # Another caller drove it while this one waited. That failure is news, not an order to try again.
+                live = LiveRun(state, lease)
+                live.conclude(Outcome("failed", ended.node, ended.message))
+                return live.finish()
             live, opening = await self._reopen(lease, state, info, answer, request, known_up_to)
             return await self._drive(live, opening, listener) if opening else live.finish()
         finally:

@@ -220,3 +220,30 @@ async def test_the_answers_to_different_requests_of_one_node_can_be_joined(any_s
         for request, answer in list(zip(result.requests, [A(n=1), B(n=2)], strict=True))[::order]:
             result = await runner.resume(result.run_id, answer, request=request.id)
     assert result.output.result == [1, 2]
+
+
+async def test_a_letter_that_is_sent_twice_at_once_does_not_run_a_failed_node_again(sqlite_url):
+    calls = []
+    has_begun, may_fail = asyncio.Event(), asyncio.Event()
+
+    async def charge(reply: Reply | Expired) -> StopEvent:
+        calls.append(reply)
+        has_begun.set()
+        await may_fail.wait()
+        raise OSError("declined")
+
+    async with Runner(flow(ask, charge), store=sqlite_url) as one, Runner(flow(ask, charge), store=sqlite_url) as two:
+        await one.run(Go(), session="s")
+        acquire = two.store.acquire
+
+        async def acquire_after_the_other(*args, **options):
+            first = asyncio.create_task(failure(one.send(Reply(), session="s", key="k")))
+            await has_begun.wait()
+            may_fail.set()
+            await first
+            return await acquire(*args, **options)
+
+        two.store.acquire = acquire_after_the_other
+        error = await failure(two.send(Reply(), session="s", key="k"))
+    assert (len(calls), error.node) == (1, "charge")
+    assert "declined" in str(error)
