@@ -209,7 +209,7 @@ async def test_an_empty_dict_that_is_sent_never_passes_for_expired():
 @pytest.mark.parametrize("order", [1, -1])
 async def test_the_answers_to_different_requests_of_one_node_can_be_joined(any_store, order):
     async def ask_both(go: Go) -> tuple[InputRequest[A], InputRequest[B]]:
-        return InputRequest[A](), InputRequest[B]()
+        return InputRequest(), InputRequest()
 
     async def both(a: A, b: B) -> StopEvent:
         return StopEvent(result=[a.n, b.n])
