@@ -193,9 +193,18 @@ def _route_for_handler(handler: Execution, value: ControlEvent | None) -> tuple[
 
 
 def failure_record(execution: Execution, error: BaseException, began: float, at: float) -> Failed:
-    message = str(error).encode(errors="backslashreplace").decode()
+    message = _message(error).encode(errors="backslashreplace").decode()
     verdict = "fatal" if isinstance(error, FatalError) else "final"
     return Failed(execution.key, began, at, verdict, type(error).__name__, message, error=error)  # type: ignore[arg-type]
+
+
+def _message(error: BaseException) -> str:
+    if isinstance(error, BaseExceptionGroup):  # its own text only counts them
+        return "; ".join(f"{type(each).__name__}: {_message(each)}" for each in error.exceptions[:5])
+    try:
+        return str(error)
+    except Exception:
+        return "(its __str__ failed)"
 
 
 def skipped_in(frame: Frame) -> list[tuple[str, str]]:

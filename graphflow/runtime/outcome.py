@@ -63,9 +63,10 @@ def _failed(failure: Failure) -> Outcome:
         return Outcome("failed", _stalled_node(origin.child) or name, f"in {name}, {record.message}", error)
     attempts = f" after {origin.attempts} attempts" if origin.attempts > 1 else ""
     cause = record.message if isinstance(error, OutputError) else f"{record.error_type}: {record.message}".rstrip(": ")
-    return Outcome(
-        "failed", name, f"{name} ({raised_at(error) or origin.site.node.source}) failed{attempts}: {cause}", error
-    )
+    message = f"{name} ({raised_at(error) or origin.site.node.source}) failed{attempts}: {cause}"
+    if origin.handling:
+        message += f"\nIt was handling this: {_failed(origin.handling).message}"
+    return Outcome("failed", name, message, error)
 
 
 def raised_at(error: BaseException | None) -> Source | None:

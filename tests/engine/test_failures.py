@@ -307,3 +307,33 @@ async def test_handles_takes_one_function_without_a_list():
         return StopEvent(result=error.node)
 
     assert (await graphflow.run(flow(broken, (handle, {"handles": broken})), Go())).output.result == "broken"
+
+
+async def test_an_error_names_what_lies_behind_it():
+    async def fetch():
+        raise OSError("disk gone")
+
+    async def gather(go: Go) -> StopEvent:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(fetch())
+
+    async def handle(error: ExceptionEvent) -> StopEvent:
+        raise KeyError("typo")
+
+    error = await failure(graphflow.run(flow(gather, handle), Go()))
+    assert error.node == "handle"
+    assert all(words in str(error) for words in ("typo", "gather", "OSError: disk gone"))
+
+
+async def test_an_error_that_cannot_be_printed_still_reaches_its_handler():
+    class Mute(Exception):
+        def __str__(self):
+            return self.missing
+
+    async def work(go: Go) -> StopEvent:
+        raise Mute
+
+    async def handle(error: ExceptionEvent) -> StopEvent:
+        return StopEvent(result=error.error_type)
+
+    assert (await graphflow.run(flow(work, handle), Go())).output.result == "Mute"
