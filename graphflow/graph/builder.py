@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from types import MappingProxyType
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType, MethodType
 from typing import Any, Literal, NamedTuple, Self, Unpack
 
 from graphflow.graph import hints
@@ -11,7 +11,7 @@ from graphflow.graph.checks import check_structure
 from graphflow.graph.compiler import MAX_NESTING, flow_name, refusal, too_deep
 from graphflow.graph.guards import When
 from graphflow.graph.model import END, START, EventType, Flow, Graph, Result, Role, Setup
-from graphflow.graph.nodes import Draft, FrontEndOptions, NodeMaker
+from graphflow.graph.nodes import Draft, FrontEndOptions, NodeMaker, listed
 from graphflow.graph.problems import CompileError, Problem, Source
 from graphflow.graph.reach import reachable
 from graphflow.graph.regions import plan_regions
@@ -59,7 +59,7 @@ class GraphBuilder:
         self._nodes: list[_NodeRequest] = []
         self._edges: list[EdgeRequest] = []
         self._problems: list[Problem] = []
-        self._names: dict[int, str] = {}
+        self._names: dict[object, list[str]] = {}
         self._built: Graph | None = None
 
     def add_node(
@@ -74,7 +74,7 @@ class GraphBuilder:
             functions = (node, options.get("input"), options.get("output"))
             options["scopes"] = [scope for each in functions if callable(each) for scope in hints.local_scopes(each)]
         name = _default_name(node) if name is None else name
-        self._names.setdefault(id(node), name)
+        self._names.setdefault(_identity(node), []).append(name)
         self._nodes.append(_NodeRequest(node, name, options, hints.caller()))
         self._built = None
         return self
@@ -115,8 +115,15 @@ class GraphBuilder:
     def to_graph(self) -> Graph:
         return self.build()
 
+    def _names_of(self, node: NodeRef) -> list[str]:
+        return [node] if isinstance(node, str) else self._names.get(_identity(node)) or [_default_name(node)]
+
     def _name_of(self, node: NodeRef) -> str:
-        return node if isinstance(node, str) else self._names.get(id(node)) or _default_name(node)
+        first, *others = self._names_of(node)
+        if set(others) - {first}:
+            message = f"An edge is given {_default_name(node)}, which was added as {' and '.join([first, *others])}."
+            self._problems.append(Problem(first, hints.caller(), message, f"Give the node's name, as in {first!r}."))
+        return first
 
     def _compile(self) -> Graph:
         draft = Draft(self._fields["config"], problems=list(self._problems))
@@ -129,8 +136,7 @@ class GraphBuilder:
                 continue
             NodeMaker(draft, name, options, added_at).add(target)
             if (handled := options.get("handles")) is not None:
-                is_one = isinstance(handled, str) or not isinstance(handled, Iterable)
-                handles[name] = [self._name_of(each) for each in ([handled] if is_one else handled)]
+                handles[name] = [each for node in listed(handled) for each in self._names_of(node)]
         wiring = Wiring(draft, self._edges, handles, self._autowire, self._source)
         before = len(draft.problems)
         check_structure(self.name, draft, wiring)
@@ -156,6 +162,11 @@ class GraphBuilder:
             setups={setup: version for graph in inner for setup, version in graph.setups.items()} | self._setups,
             **self._fields,
         )
+
+
+def _identity(node: Any) -> object:
+    """A bound method is a new object each time that it is looked up."""
+    return (id(node.__self__), id(node.__func__)) if isinstance(node, MethodType) else id(node)
 
 
 def _default_name(node: Any) -> str:

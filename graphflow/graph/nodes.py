@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypedDict
 
@@ -31,7 +31,8 @@ class NodeOptions(TypedDict, total=False):
     concurrency: int | None
     rate: Rate | None
     max_in_flight: int | None
-    handles: Sequence[str | Callable[..., Any]] | None
+    handles: Sequence[object] | None
+    """Nodes, by name or by what they were made from."""
     input: Callable[..., Any] | None
     output: Callable[..., Any] | None
     history: Literal["own", "session"]
@@ -68,6 +69,11 @@ class Draft:
 
     def report(self, node: Node, message: str, fix: str) -> None:
         self.problems.append(Problem(node.name, node.source, f"{node.name} {message}", fix))
+
+
+def listed(handles: Any) -> list[Any]:
+    """`handles=` may be one node."""
+    return list(handles) if isinstance(handles, Iterable) and not isinstance(handles, str) else [handles]
 
 
 def is_handler(node: Node) -> bool:

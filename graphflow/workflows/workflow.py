@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from graphflow.graph import hints
 from graphflow.graph.builder import GraphBuilder
 from graphflow.graph.model import Graph
-from graphflow.graph.nodes import FrontEndOptions
+from graphflow.graph.nodes import FrontEndOptions, listed
 from graphflow.graph.problems import Problem, Source
 from graphflow.graph.signature import Method
 from graphflow.resources.config import AgentConfig
@@ -56,8 +56,11 @@ def _builder_for(cls: type[Workflow]) -> GraphBuilder:
     builder = GraphBuilder(cls.__name__, config=config, source=cls._source, meta=meta)
     for message, fix in _class_faults(cls):
         builder.add_problem(Problem(cls.__name__, cls._source, f"{cls.__name__} {message}", fix))
+    names = {id(member): name for base in cls.__mro__ for name, member in vars(base).items() if options_of(member)}
     for name, member, marked in _steps(cls):
         options = marked.copy()
+        if handled := options.get("handles"):
+            options["handles"] = [names.get(id(each), each) for each in listed(handled)]
         if isinstance(member, Call):
             for role in ("input", "output"):
                 if role in options:

@@ -8,7 +8,7 @@ import pytest
 import tenacity
 
 import graphflow
-from graphflow import AgentInstanceTopic, ExceptionEvent, Retry, Runner, StopEvent, ThreadContext
+from graphflow import AgentInstanceTopic, ExceptionEvent, Retry, Runner, StopEvent, ThreadContext, Workflow, step
 from tests.flows import A, B, C, Go, failure, flow, forever, now, virtual
 
 
@@ -337,3 +337,29 @@ async def test_an_error_that_cannot_be_printed_still_reaches_its_handler():
         return StopEvent(result=error.error_type)
 
     assert (await graphflow.run(flow(work, handle), Go())).output.result == "Mute"
+
+
+async def test_handles_finds_every_node_that_was_made_from_what_it_is_given():
+    class Service:
+        async def call(self, go: Go) -> A:
+            raise OSError
+
+    async def handle(error: ExceptionEvent) -> A:
+        return A()
+
+    async def count(items: list[A]) -> StopEvent:
+        return StopEvent(result=len(items))
+
+    service = Service()
+    twice = [(service.call, {"name": name}) for name in ("one", "two")]
+    result = await graphflow.run(flow(*twice, (handle, {"handles": [service.call]}), count), Go())
+    assert result.output.result == 2
+
+    class Outer(Workflow):
+        inner = step.call(flow(broken))
+
+        @step(handles=[inner])
+        async def recover(self, error: ExceptionEvent) -> StopEvent:
+            return StopEvent(result=error.node)
+
+    assert (await graphflow.run(Outer, Go())).output.result == "inner"

@@ -236,3 +236,11 @@ def test_a_field_guard_that_can_never_pass_is_refused(when):
 
 def test_a_field_guard_may_have_any_value_that_the_field_can_equal():
     graphflow.compile(guarded_by({"team": Team.BILLING, "level": None, "topic": "a", "size": 1, "urgent": True}))
+
+
+def test_an_edge_cannot_be_given_a_function_that_is_two_nodes():
+    async def end(a: A) -> StopEvent: ...
+
+    builder = flow(begin, (end, {"name": "one"}), (end, {"name": "two"})).add_edge(begin, end).add_edge(begin, "two")
+    (problem,) = problems(builder)
+    assert "added as one and two" in problem.message
