@@ -289,12 +289,16 @@ class Runner:
     async def pending(self, *, user: str | None = None, session: str | None = None) -> list[Request]:
         """Every open request, or those of one user or session."""
         requests = []
-        for run in await self._unfinished(("paused", "running"), session):
+        runs = await self._unfinished(("paused", "running"), session)
+        if user is not None:
+            own = {each.id for each in await self.store.sessions(self.app, user)}
+            runs = [run for run in runs if run.session in own]
+        for run in runs:
             try:
                 requests += (await self.result(run.id)).requests
             except FlowChanged as error:
                 _log.warning("%s", error)
-        return [request for request in requests if user in (None, request.user)]
+        return requests
 
     async def unfinished(self) -> list[RunInfo]:
         """The runs that can go on: paused, failed, interrupted or still running."""
@@ -349,6 +353,8 @@ class Runner:
             _check_options("run", options, RunOptions.__optional_keys__)
             for name in ("session", "user", "run_id"):
                 check_id(name, options.get(name))
+            if not isinstance(state := options.get("state"), Mapping | None):
+                raise InputError(f"state must be a dict of JSON values, not a {type(state).__name__}")
             if if_paused not in ("raise", "cancel"):
                 raise InputError(f'if_paused must be "raise" or "cancel", not {if_paused!r}')
         if is_named and session is None and (known := await self.store.run(self.app, run_id)):

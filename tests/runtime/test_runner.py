@@ -220,3 +220,11 @@ async def test_a_dict_means_the_flows_own_start_event_before_that_of_a_sub_graph
         return StopEvent(result=inner.n)
 
     assert (await graphflow.run(flow(double, flow(report, name="inner")), {"n": 2})).output.result == 4
+
+
+@pytest.mark.parametrize("state", [["ab"], "plan"])
+async def test_a_state_that_is_no_dict_is_refused(state):
+    async def end(go: Go) -> StopEvent: ...
+
+    with pytest.raises(InputError, match="state must be a dict"):
+        await graphflow.run(flow(end), Go(), state=state)
