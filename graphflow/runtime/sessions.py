@@ -92,13 +92,13 @@ async def fork_session(store: Store, app: str, session: str, after: str | None, 
     check_id("into", into)
     info = await find_session(store, app, session)
     runs = await store.runs(app, session=session)
-    last = _run_in(runs, after or info.run or "", session)
-    if last.status == "running":
+    last = _run_in(runs, run_id, session) if (run_id := after or info.run) else None  # all may have been pruned
+    if last and last.status == "running":
         raise Conflict(f"the run {last.id} has not ended; resume or cancel it first, or fork after an earlier one")
-    until = last_seq(runs, last, info.seq)
+    until = last_seq(runs, last, info.seq) if last else info.seq
     payloads = await store.read(app, session, info.first - 1, until)
     if base := await _base(store, info):
-        payloads.insert(0, _carrier(store, base, last.updated))
+        payloads.insert(0, _carrier(store, base, (last or info).updated))
     shift = len(payloads) - until
     starts = {run.first + shift: run for run in runs if run.first <= until}
     ledger, _ = await load_ledger(store, app, session, until)

@@ -290,3 +290,15 @@ async def test_past_failures_stay_as_they_were_when_handlers_and_tolerance_chang
                 await runner.resume("r", C())
         else:
             assert (await runner.resume("r", C())).output.result == collected
+
+
+async def test_a_session_whose_runs_were_all_pruned_can_be_forked(any_store):
+    async def count(go: Go, thread: ThreadContext) -> StopEvent:
+        await thread.update("runs", lambda runs: runs + 1, 0)
+        return StopEvent()
+
+    async with Runner(flow(count), store=any_store) as runner:
+        await runner.run(Go(), session="s")
+        await prune_session(runner.store, await runner.store.session(runner.app, "s"), float("inf"))
+        assert (await runner.fork("s", into="t")).state == {"runs": 1}
+        assert (await runner.run(Go(), session="t")).state == {"runs": 2}
