@@ -22,6 +22,8 @@ from graphflow.engine.store import Letter, Store
 from graphflow.errors import GraphflowError
 
 _TIMEOUT = timedelta(seconds=10)
+_CALLS_AT_ONCE = 16
+"""The rest of a burst waits here, where no timeout is running."""
 _ADDRESS = re.compile(r"(\[[\w:.%]+\]|[\w.-]+):\d{1,5}")
 
 
@@ -47,6 +49,7 @@ class Queue:
         self._store = store
         self._app = app
         self._connecting = asyncio.Lock()
+        self._calls = asyncio.Semaphore(_CALLS_AT_ONCE)
 
     async def identify(self) -> None:
         """Learn the queue's `name`. It needs only the store."""
@@ -90,17 +93,17 @@ class Queue:
 
     async def _start(self, job: Job, **signal: Any) -> None:
         await self.connect()
-        with self.explained():
-            await self.client.start_workflow(
-                RunWorkflow.run,
-                job,
-                id=f"{self.name}/{_plain(job.run)}",
-                task_queue=self.name,
-                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-                task_timeout=timedelta(seconds=min(self.patience, 60)),
-                rpc_timeout=_TIMEOUT,
-                **signal,
-            )
+        async with self._calls:
+            with self.explained():
+                await self.client.start_workflow(
+                    RunWorkflow.run,
+                    job,
+                    id=f"{self.name}/{_plain(job.run)}",
+                    task_queue=self.name,
+                    id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                    rpc_timeout=_TIMEOUT,
+                    **signal,
+                )
 
 
 async def _identity(store: Store, app: str) -> str:

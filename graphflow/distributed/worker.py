@@ -58,6 +58,10 @@ class Worker:
             max_concurrent_activities=self._max_runs,
             # A cached workflow's next task would wait for this worker, which may be dead. Histories are short.
             max_cached_workflows=0,
+            # A task's timeout runs from when it is taken, so taking many from a busy server makes them all late.
+            max_concurrent_workflow_tasks=8,
+            # Each poll that a frozen worker has open can swallow an attempt, until that times out.
+            max_concurrent_activity_task_polls=2,
             # The queue goes in order, and to whichever worker has room.
             disable_eager_activity_execution=True,
             max_heartbeat_throttle_interval=timedelta(seconds=queue.patience / _BEATS),

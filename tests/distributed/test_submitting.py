@@ -9,14 +9,17 @@ from pydantic import SecretStr
 from temporalio.client import Client
 
 from graphflow import (
+    Agent,
     AgentConfig,
     AnswerError,
     ChunkEvent,
     ConfigError,
+    Confirmation,
     Conflict,
     DisplayEvent,
     EventDisplayer,
     Expired,
+    FunctionTool,
     GraphBuilder,
     InputError,
     InputRequest,
@@ -28,8 +31,10 @@ from graphflow import (
 )
 from graphflow.distributed import QueueError, Worker
 from graphflow.engine.records import Ended, Finished
+from graphflow.testing import ScriptedModel, call
 from tests.distributed.cluster import Temporal
 from tests.flows import A, B, C, Go, failure, flow, forever
+from tests.runtime.test_tracing import Traces
 from tests.services import Postgres, with_options
 
 
@@ -60,6 +65,11 @@ ASKING = flow(flow(double, ask, end, name="inner")).build()
 
 async def rest(runner, run_id):
     return [item async for _, item in runner.follow(run_id)][-1].status
+
+
+async def left_the_queue(runner, run_id):
+    queue = runner.conductor.queue
+    await queue.client.get_workflow_handle(f"{queue.name}/{run_id}").result()
 
 
 async def reaches(runner, run_id, node):
@@ -107,7 +117,7 @@ async def test_a_submitter_does_no_work_and_its_run_waits_for_a_worker(cluster):
 async def test_bad_calls_are_refused_at_once(cluster):
     runner = await cluster.of(ASKING)
     run_id = (await runner.run(Go(), session="s", user="ann")).run_id
-    for error, call in [
+    for error, attempt in [
         (InputError, runner.run("text")),
         (WrongUser, runner.start(Go(), session="s", user="bob")),
         (SessionPaused, runner.run(Go(), session="s", user="ann")),
@@ -115,7 +125,7 @@ async def test_bad_calls_are_refused_at_once(cluster):
         (AnswerError, runner.start_resume(run_id, C())),
     ]:
         with pytest.raises(error):
-            await call
+            await attempt
     assert (await runner.resume(run_id)).status == "paused"
     assert (await runner.run(Go(), session="s", user="ann", if_paused="cancel")).status == "paused"
     assert await rest(runner, run_id) == "cancelled"
@@ -146,8 +156,7 @@ async def test_a_failure_is_the_outcome_and_only_a_caller_resumes_it(cluster):
     error = await failure(runner.run(Go(), run_id="r"))
     assert (error.node, error.result.status, error.result.errors[0].attempts) == ("flaky", "failed", 2)
     assert "ValueError: not yet" in str(error)
-    queue = runner.conductor.queue
-    await queue.client.get_workflow_handle(f"{queue.name}/r").result()
+    await left_the_queue(runner, "r")
     assert len(calls) == 2
     assert (await runner.resume("r")).status == "completed"
 
@@ -204,8 +213,7 @@ async def test_temporals_timer_delivers_a_deadline(cluster, postgresql_url):
     store = with_options(postgresql_url, lease=3600)  # so that no worker comes across it in the store
     runner = await cluster.of(ASKING, store=store)
     assert (await runner.run(Go(n=-5), run_id="r")).status == "paused"
-    queue = runner.conductor.queue
-    await queue.client.get_workflow_handle(f"{queue.name}/r").result()
+    await left_the_queue(runner, "r")
     assert (await runner.result("r")).output.result == "expired"
 
 
@@ -348,3 +356,24 @@ def test_settings_that_cannot_work_are_refused(postgresql_url, sqlite_url):
             Runner(flow(stop), **options)
     with pytest.raises(QueueError, match="temporal="):
         Worker(Runner(flow(stop)))
+
+
+async def test_a_workers_spans_go_under_the_submitters(cluster):
+    traces = Traces()
+    runner = await cluster.of(flow(stop), tracing=traces.on)
+    with traces.span("caller"):
+        await runner.run(Go(), run_id="r")
+    await left_the_queue(runner, "r")
+    assert traces.tree() == ["caller", "  invoke_workflow flow", "    node stop"]
+
+
+async def test_an_agent_streams_from_its_worker_and_goes_on_after_a_confirmation(cluster):
+    def refund(order: int) -> str:
+        """Refunds an order."""
+        return "done"
+
+    model = ScriptedModel([call("refund", order=7), "It is refunded."])
+    runner = await cluster.of(Agent(name="a", model=model, tools=[FunctionTool(refund, require_confirmation=True)]))
+    stream = runner.stream_resume((await runner.run("Refund 7")).run_id, Confirmation(True))
+    assert [event.text async for event in stream if isinstance(event, ChunkEvent)] == ["It ", "is ", "refunded."]
+    assert stream.result.text == "It is refunded."

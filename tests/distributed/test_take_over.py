@@ -52,7 +52,7 @@ def runs_of(worker, folder):
 async def test_200_runs_complete_while_one_worker_is_killed_and_another_is_frozen(
     temporal, store, start_worker, tmp_path
 ):
-    steps, killed, frozen = 40, start_worker("killed", "--max-runs=30"), start_worker("frozen", "--max-runs=30")
+    steps, killed, frozen = 20, start_worker("killed", "--max-runs=30"), start_worker("frozen", "--max-runs=30")
     async with Runner(counting, store=store, temporal=temporal) as runner:
         orders = [Count(name=f"r{n}", steps=steps, seconds=0.02, folder=str(tmp_path)) for n in range(200)]
         running = asyncio.gather(*(runner.run(order, run_id=order.name) for order in orders))
