@@ -67,6 +67,8 @@ class Background:
             # How a run ended is in its journal, unless it was the store that failed.
             if not isinstance(error, RunError) or isinstance(error.__cause__, StoreError):
                 _log.error("The run %s was interrupted, and can be resumed: %s", run_id, error)
+            elif error.result.status == "failed":
+                _log.info("The run %s failed: %s", run_id, error)
 
     def _forget(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
