@@ -16,7 +16,7 @@ from graphflow.events import ControlEvent, Expired, UserMessageEvent
 from graphflow.graph import hints
 from graphflow.graph.model import EventType, Graph
 from graphflow.runtime.errors import AnswerError, InputError
-from graphflow.runtime.inputs import start_event, to_event
+from graphflow.runtime.inputs import start_event, takes_text, to_event
 
 MAX_INPUT_BYTES = 64 * 2**20
 
@@ -44,15 +44,6 @@ def read_object(text: str, what: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise InputError(f'{what} must be a JSON object, such as {{"name": "value"}}')
     return value
-
-
-def takes_text(graph: Graph) -> bool:
-    """Whether a line of text is enough to start it."""
-    try:
-        start_event(graph, "Hello")
-    except InputError:
-        return False
-    return True
 
 
 def start_input(graph: Graph, text: str | None, locale: str | None) -> ControlEvent:

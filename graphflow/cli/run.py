@@ -29,8 +29,9 @@ def run(
     it was interrupted.
     """
     from graphflow.cli.chat import chat
-    from graphflow.cli.inputs import read_argument, read_object, start_input, takes_text
+    from graphflow.cli.inputs import read_argument, read_object, start_input
     from graphflow.cli.sitting import Sitting
+    from graphflow.runtime.inputs import takes_text
 
     with Sitting(target, flags, output) as sitting:
         graph = sitting.runner.graph
