@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from graphflow.cli import check, draw, new, profiles, run, sessions, worker
+from graphflow.cli import check, draw, new, profiles, run, serve, sessions, worker
 from graphflow.cli.failures import Reporting
 
 # Typer's Rich help would more than double the time that --help takes.
@@ -25,6 +25,7 @@ app.command()(run.send)
 app.command()(run.cancel)
 app.command()(check.check)
 app.command()(draw.draw)
+app.command()(serve.serve)
 app.command()(worker.worker)
 app.add_typer(sessions.commands, name="sessions")
 app.add_typer(profiles.commands, name="profiles")

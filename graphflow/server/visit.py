@@ -1,0 +1,141 @@
+"""A caller and the flow that they ask about. Routes reach runs and sessions through this, which checks the owner."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Depends, Path, Query, Request
+
+from graphflow.agents.events import Confirmation
+from graphflow.engine.store import RunInfo, SessionInfo
+from graphflow.events import ControlEvent, UserMessageEvent
+from graphflow.runtime.errors import InputError, NotFound, WrongUser
+from graphflow.runtime.inputs import start_event, to_event
+from graphflow.runtime.runner import Runner
+from graphflow.server import shapes
+from graphflow.server.access import User
+from graphflow.server.gate import USER
+from graphflow.server.refusals import Refusal
+from graphflow.server.service import Service
+
+Name = Annotated[str, Path(max_length=1024, pattern=shapes.PRINTABLE)]
+_FIRST_LANGUAGE = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+@dataclass(frozen=True)
+class Visit:
+    """`user` is None for the holder of the server's token. What is another's looks just like what does not exist."""
+
+    runner: Runner
+    user: User | None
+    locale: str | None
+    show_errors: bool
+
+    @property
+    def user_id(self) -> str | None:
+        return self.user.id if self.user else None
+
+    @property
+    def may_set_state(self) -> bool:
+        return self.user is None or self.user.may_set_state
+
+    def sees(self, session: SessionInfo) -> bool:
+        return self.user is None or session.user == self.user.id
+
+    async def sessions(self) -> list[SessionInfo]:
+        return [each for each in await self.runner.store.sessions(self.runner.app, self.user_id) if each.seq]
+
+    async def session(self, session: str) -> SessionInfo:
+        info = await self.runner.store.session(self.runner.app, session)
+        if info is None or not self.sees(info):
+            raise NotFound(f"{self.runner.app} has no session {session!r}")
+        return info
+
+    async def run(self, run_id: str) -> tuple[SessionInfo, RunInfo]:
+        session, run = await self.runner.conductor.locate(run_id)
+        if not self.sees(session):
+            raise NotFound(f"{self.runner.app} has no run {run_id!r}")
+        return session, run
+
+    async def start(self, order: shapes.StartRun) -> str:
+        runner = self.runner
+        if order.state and not self.may_set_state:
+            raise Refusal(403, "you may not set a session's state")
+        if self.user and order.user not in (None, self.user.id):
+            raise Refusal(403, "you may not start a run for another user")
+        event = self._start_event(order)
+        known = await runner.store.run(runner.app, order.run_id) if order.run_id else None
+        user = self.user_id or order.user
+        # The runner checks the owner too, but only after it has waited for the session's turn.
+        for name in filter(None, (known and known.session, order.session)):
+            if session := await runner.store.session(runner.app, name):
+                if not self.sees(session):
+                    raise WrongUser(name)
+                user = user or session.user
+        chosen: Any = order.model_dump(include={"session", "run_id", "profile", "state", "if_paused"})
+        return await runner.start(event, user=user, **chosen)
+
+    async def resume(self, run_id: str, answer: Any, request: str | None) -> None:
+        """For a run that has been found to be the caller's."""
+        if self.user and isinstance(answer, Mapping):
+            requests = [each for each in (await self.runner.result(run_id)).requests if request in (None, each.id)]
+            if len(requests) == 1:
+                answer, request = self.signed(answer, requests[0].event.answer_types()), requests[0].id
+        await self.runner.start_resume(run_id, answer, request=request)
+
+    def signed(self, answer: Any, types: Any) -> Any:
+        """A confirmation says who gave it, and a user cannot put another's name there."""
+        try:
+            event = to_event(answer, types)
+        except ValueError:
+            return answer  # the runner refuses it, and says why
+        if self.user and isinstance(event, Confirmation):
+            return event.model_copy(update={"by": self.user.id})
+        return answer
+
+    def _start_event(self, order: shapes.StartRun) -> ControlEvent:
+        try:
+            event = start_event(self.runner.graph, order.input)
+        except InputError as error:
+            # The error itself names files of this machine; its cause does not.
+            raise InputError(f"the input does not fit {self.runner.app}: {error.__context__ or error}") from None
+        addresses = [each.uri for each in event.attachments] if isinstance(event, UserMessageEvent) else []
+        if self.user and any(uri and not uri.startswith("https://") for uri in addresses):
+            # A provider would read gs:// and the like with the server's rights, not the user's.
+            raise Refusal(403, "an attachment must be sent as data, or have an https:// address")
+        if order.locale and getattr(event, "locale", "") is None:
+            event = event.model_copy(update={"locale": order.locale})
+        return event
+
+
+def service_of(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def _locale(
+    request: Request,
+    locale: Annotated[shapes.Locale | None, Query(description="For labels; by default `Accept-Language`.")] = None,
+) -> str | None:
+    accepted = _FIRST_LANGUAGE.match(request.headers.get("accept-language", ""))
+    return locale or (accepted[0] if accepted else None)
+
+
+LabelLocale = Annotated[str | None, Depends(_locale)]
+
+
+async def _visit(
+    request: Request,
+    locale: LabelLocale,
+    flow: Annotated[shapes.Id | None, Query(description="Not needed if only one flow is served.")] = None,
+) -> Visit:
+    service = service_of(request)
+    runner = service.runner(flow)
+    await runner.open()
+    return Visit(runner, request.scope[USER], locale, service.show_errors)
+
+
+Visiting = Annotated[Visit, Depends(_visit)]
