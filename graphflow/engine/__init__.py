@@ -1,0 +1,1 @@
+"""Runs a graph: a pure machine that follows journal records, and the asyncio scheduler around it."""

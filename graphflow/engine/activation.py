@@ -6,8 +6,8 @@ import asyncio
 import hashlib
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -184,9 +184,8 @@ class Activation:
         """Count tokens and model calls. They are recorded even if the attempt fails."""
         self.usage = usage if self.usage is None else self.usage + usage
 
-    @asynccontextmanager
-    async def model_slot(self) -> AsyncIterator[None]:
-        """Stands around each model call, and holds it to the run's limits. Waiting here counts towards no timeout."""
+    async def take_model_slot(self) -> asyncio.Semaphore:
+        """Hold a model call to the run's limits; release the result after it. Waiting counts towards no timeout."""
         limit = self.run.settings.limits.max_model_calls
         self._model_calls += 1
         if limit is not None and self.execution.model_calls + self._model_calls > limit:
@@ -200,10 +199,7 @@ class Activation:
         finally:
             for countdown in paused:
                 countdown.start()
-        try:
-            yield
-        finally:
-            slots.release()
+        return slots
 
     def effects(self) -> Effects | None:
         """What to commit. Raises `StateConflict` or `StateError`."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from graphflow.errors import GraphflowError
@@ -21,6 +22,10 @@ class _Route(NamedTuple):
     outlet: int
     edges: tuple[Edge, ...]
     fixed: tuple[Edge, ...] | None
+    fields: Callable[[Any], Hashable] | None
+    """Reads all that its guards look at, if they are all on field values."""
+    known: dict[Hashable, tuple[Edge, ...]]
+    """The edges taken for those values before, so that a hundred guards cost no more than one."""
 
 
 class Router:
@@ -41,9 +46,11 @@ class Router:
         route = self._singles.get(type(value))
         if route is not None:
             return ((route[0], value, route[2] or _guarded(route, value)),)
-        if not self.allows(value):
+        try:
+            shape = self._shape_of(value)
+        except OutputError:
             value = self._specialised(value, self.node.shapes)
-        shape = self._shape_of(value)
+            shape = self._shape_of(value)
         assert shape is not None
         if isinstance(shape, tuple):
             parts = zip(shape, value, strict=True)
@@ -97,7 +104,7 @@ class Router:
         return fitting[0].model_validate(dict(value)) if len(fitting) == 1 else value
 
     def _shape_of(self, value: Any) -> Shape:
-        if isinstance(value, ControlEvent):
+        if type(value) is not list and isinstance(value, ControlEvent):
             outlet = self.outlet_of(type(value), many=False)
             if outlet in self.node.shapes and outlet is not None:
                 return outlet
@@ -133,11 +140,34 @@ class Router:
         if route is None:
             edges = self.edges_for(outlet, event)
             looks = InputRequest in event.__mro__ or any(edge.guard or edge.otherwise for edge in edges)
-            route = self._items[outlet, event] = _Route(outlet, edges, None if looks else _distinct(edges))
+            route = self._items[outlet, event] = _Route(
+                outlet, edges, None if looks else _distinct(edges), _reader(edges), {}
+            )
         return route
 
 
+def _reader(edges: Sequence[Edge]) -> Callable[[Any], Hashable] | None:
+    guards = [edge.guard for edge in edges if edge.guard]
+    names = dict.fromkeys(name for guard in guards for name in guard.fields or ())
+    return attrgetter(*names) if names and all(guard.fields is not None for guard in guards) else None
+
+
 def _guarded(route: _Route, event: ControlEvent) -> tuple[Edge, ...]:
+    if route.fields is None or InputRequest in type(event).__mro__:
+        return _passed(route, event)
+    values = route.fields(event)
+    try:
+        edges = route.known.get(values)
+    except TypeError:  # a list or a dict
+        return _passed(route, event)
+    if edges is None:
+        edges = _passed(route, event)
+        if any(edge.guard for edge in edges) and len(route.known) < len(route.edges):
+            route.known[values] = edges
+    return edges
+
+
+def _passed(route: _Route, event: ControlEvent) -> tuple[Edge, ...]:
     name = type(event).__name__
     if isinstance(event, InputRequest) and event.deadline is not None and Expired not in event.answer_types():
         raise OutputError(f"its {name} has a deadline, so Expired must be among its answers: InputRequest[A | Expired]")

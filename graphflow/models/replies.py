@@ -87,8 +87,9 @@ def check_reply(reply: LlmResponse, model: str) -> LlmResponse:
             usage=usage,
         )
     if content.role != "model":
-        content = content.model_copy(update={"role": "model"})
-    return reply if content is reply.content and usage is reply.usage else replace(reply, content=content, usage=usage)
+        reply.content = content.model_copy(update={"role": "model"})
+    reply.usage = usage
+    return reply
 
 
 def usage_of(counts: types.GenerateContentResponseUsageMetadata | None) -> Usage:

@@ -46,12 +46,14 @@ def shown_by(activation: Activation, *, as_thought: bool = False) -> OnChunk | N
 
 async def call_model(llm: BaseLlm, request: LlmRequest, activation: Activation, show: OnChunk | None) -> LlmResponse:
     """One call, within the run's limits and counted in its usage whether or not it gives an answer."""
-    async with activation.model_slot():
-        try:
-            response = await generate(llm, request, show)
-        except ModelError as error:
-            activation.add_usage(error.usage)
-            raise
+    slots = await activation.take_model_slot()
+    try:
+        response = await generate(llm, request, show)
+    except ModelError as error:
+        activation.add_usage(error.usage)
+        raise
+    finally:
+        slots.release()
     if response.usage:
         activation.add_usage(response.usage)
     return response
