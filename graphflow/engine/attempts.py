@@ -157,15 +157,21 @@ async def _blocking(body: Body, args: dict[str, Any]) -> Any:
 
 
 async def _within(seconds: float, call: Awaitable[Any], activation: Activation) -> Any:
+    def expire() -> None:
+        if not activation.execution.is_unwinding:
+            activation.execution.is_unwinding = True
+            scope.reschedule(0)
+
     try:
         async with asyncio.timeout(None) as scope:
-            countdown = Countdown(seconds, lambda: scope.reschedule(0))
+            countdown = Countdown(seconds, expire)
             activation.countdowns = (*activation.countdowns, countdown)
             countdown.start()
             try:
                 value = await call
             finally:
                 countdown.close()
+                activation.execution.is_unwinding = False
     except TimeoutError:
         if not scope.expired():
             raise

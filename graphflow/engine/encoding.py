@@ -142,7 +142,7 @@ def edge_name(edge: Edge, layout: Layout) -> Any:
 
 def find_event(name: str, declared: Sequence[type]) -> Any:
     """The class of that name among these and their subclasses: the nearest, and the newest of equals."""
-    level = list(declared)
+    level: list[type[Any]] = list(declared)
     while level:
         for each in level:
             if each.__name__ == name:

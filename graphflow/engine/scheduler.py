@@ -82,8 +82,10 @@ class Scheduler:
         finally:
             if self._passes:
                 self._passes.waiting.clear()
-            for lane in self._lanes:
-                lane.cancel()
+            if self._lanes:
+                at_work = {lane: execution for execution, lane in self.running.items()}
+                for lane in self._lanes:
+                    self._cancel(lane, at_work.get(lane))
             cancelled = await outlast(self._lanes) if self._lanes else False
             if self._passes:
                 self._passes.close()
@@ -242,15 +244,24 @@ class Scheduler:
         tasks = []
         for execution in interrupted:
             if task := self.running.get(execution):
-                # Not task.cancelling(), which also counts a timeout of the node's own that it is about to catch.
-                if task not in self._cancelled:
-                    self._cancelled.add(task)
-                    task.cancel()
+                self._cancel(task, execution)
                 task.add_done_callback(partial(self._release, execution))
                 tasks.append(task)
             else:
                 self._release(execution)
         return tasks
+
+    def _cancel(self, lane: asyncio.Task[None], execution: Execution | None) -> None:
+        """Only once, since a second cancel would cut the node's `finally` short.
+
+        `lane.cancelling()` would not do: it also counts a timeout of the node's own that the node is about to catch.
+        """
+        if lane not in self._cancelled:
+            self._cancelled.add(lane)
+            if execution is None or not execution.is_unwinding:
+                lane.cancel()
+            if execution:
+                execution.is_unwinding = True
 
     def _clear(self, execution: Execution) -> bool:
         if self._passes is None:

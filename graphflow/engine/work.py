@@ -64,6 +64,8 @@ class Execution(Cause):
     handling: Failure | None = None
     """The failure that a handler was given."""
     fault: str | None = None
+    is_unwinding = False
+    """Its attempt has been cancelled, by its `timeout=` or by the scheduler, and has not yet ended."""
     asked = (0, 0.0)
     """The position and the time of the record that opened a request."""
 

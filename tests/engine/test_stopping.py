@@ -308,3 +308,26 @@ async def test_a_stray_cancel_of_a_task_fails_the_run_and_loses_nothing(sqlite_u
         error = await failure(runner.run(Go()))
         assert "cancelled from outside" in str(error)
         assert (await runner.resume(error.result.run_id)).path == ["stray", "end"]
+
+
+@pytest.mark.parametrize("stop_at", [1, 2, 100])
+@pytest.mark.parametrize("timeout", [1, 2, None])
+@virtual
+async def test_a_cleanup_is_not_cut_short_by_a_second_reason_to_cancel(stop_at, timeout):
+    cleaned = []
+
+    async def work(go: Go) -> StopEvent:
+        try:
+            await forever()
+        finally:
+            await asyncio.sleep(10)
+            cleaned.append(True)
+
+    async def win(go: Go) -> StopEvent:
+        await asyncio.sleep(stop_at)
+        return StopEvent()
+
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(graphflow.run(flow((work, {"timeout": timeout}), win), Go()), 3)
+    assert cleaned
+    assert not other_tasks()
