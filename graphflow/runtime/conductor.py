@@ -94,7 +94,17 @@ class Conductor:
             return await self._join(live, answer, request, listener)
         session, info = await self.locate(run_id)
         known_up_to = session.seq - info.first + 1
-        return await self._resume_under(await self._acquire(session), run_id, answer, request, known_up_to, listener)
+        if answer is None or self.poll is None or live or info.status in FINAL:
+            lease = await self._acquire(session)
+        elif free := await self._store.try_acquire(self._app, session.id):
+            lease = free
+        else:
+            from graphflow.runtime.remote_answers import answer_from_afar
+
+            state = await replay(self.settings, self.layout, session, info)
+            lease = await answer_from_afar(self, state, answer, request, known_up_to, listener)
+            answer = request = None
+        return await self._resume_under(lease, run_id, answer, request, known_up_to, listener)
 
     async def _resume_under(
         self, lease: Lease, run_id: str, answer: Any, request: str | None, known_up_to: int, listener: Listener | None

@@ -247,3 +247,38 @@ async def test_a_letter_that_is_sent_twice_at_once_does_not_run_a_failed_node_ag
         error = await failure(two.send(Reply(), session="s", key="k"))
     assert (len(calls), error.node) == (1, "charge")
     assert "declined" in str(error)
+
+
+@pytest.mark.parametrize("way", ["resume", "stream", "start", "race"])
+async def test_an_answer_reaches_a_run_that_another_runner_is_still_working_on(any_store, way):
+    has_asked, has_answer, may_end = asyncio.Event(), asyncio.Event(), asyncio.Event()
+
+    async def watch(request: InputRequest[Reply | Expired]) -> A:
+        has_asked.set()
+        await has_answer.wait()
+        if way == "start":
+            await may_end.wait()
+        return A()
+
+    async def take(reply: Reply | Expired) -> B:
+        has_answer.set()
+        return B(n=reply.value)
+
+    async def end(a: A, b: B) -> StopEvent:
+        return StopEvent(result=b.n)
+
+    busy = flow(ask, watch, take, end)
+    async with Runner(busy, store=any_store) as one, Runner(busy, store=any_store) as two, asyncio.timeout(20):
+        running = asyncio.create_task(one.run(Go(), run_id="r"))
+        await has_asked.wait()
+        if way == "resume":
+            assert (await two.resume("r", Reply(value=7))).output.result == 7
+        elif way == "stream":
+            assert [type(each) async for each in two.stream_resume("r", Reply(value=7))] == [Reply, B, A, StopEvent]
+        elif way == "start":
+            await two.start_resume("r", Reply(value=7))
+            may_end.set()
+        else:
+            both = await asyncio.gather(*(two.resume("r", Reply(value=7)) for _ in "ab"), return_exceptions=True)
+            assert sum(isinstance(each, AnswerError) for each in both) == 1
+        assert (await running).output.result == 7
