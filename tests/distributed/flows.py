@@ -43,3 +43,16 @@ async def count(event: Count | Counted) -> Counted | StopEvent:
 
 counting = GraphBuilder("counting")
 counting.add_node(count)
+
+
+async def first(order: Count) -> None:
+    await count(order.model_copy(update={"name": "first"}))
+
+
+async def second(order: Count) -> StopEvent:
+    return await count(order.model_copy(update={"name": "second"}))
+
+
+side_by_side = GraphBuilder("side_by_side")
+side_by_side.add_node(first)
+side_by_side.add_node(second)

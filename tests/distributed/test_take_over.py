@@ -11,8 +11,8 @@ import pytest
 
 from graphflow import Runner
 from graphflow.engine.records import Finished
-from tests.distributed.cluster import ROOT, worker_process
-from tests.distributed.flows import Count, counting
+from tests.distributed.cluster import ROOT, Temporal, worker_process
+from tests.distributed.flows import Count, counting, side_by_side
 from tests.services import with_options
 
 TARGET = "tests.distributed.flows:counting"
@@ -26,8 +26,8 @@ def store(postgresql_url):
 @pytest.fixture
 def start_worker(temporal, store, tmp_path):
     with ExitStack() as stack:
-        yield lambda name, *options: stack.enter_context(
-            worker_process(TARGET, temporal, store, tmp_path / f"{name}.log", *options)
+        yield lambda name, *options, target=TARGET: stack.enter_context(
+            worker_process(target, temporal, store, tmp_path / f"{name}.log", *options)
         )
 
 
@@ -85,6 +85,21 @@ async def test_200_runs_complete_while_one_worker_is_killed_and_another_is_froze
     assert {killed.pid, frozen.pid} <= taken_from
 
 
+async def test_a_thawed_worker_does_not_start_a_node_that_it_had_queued(temporal, store, start_worker, tmp_path):
+    target = "tests.distributed.flows:side_by_side"
+    frozen = start_worker("frozen", target=target)
+    (flag := tmp_path / f"freeze-{frozen.pid}").touch()
+    async with Runner(side_by_side, store=store, temporal=temporal) as runner:
+        run_id = await runner.start(Count(seconds=0.1, folder=str(tmp_path)))
+        await until(lambda: not flag.exists())
+        other = start_worker("other", target=target)
+        assert (await runner.resume(run_id)).output.result == other.pid
+    frozen.send_signal(signal.SIGCONT)
+    frozen.send_signal(signal.SIGTERM)
+    await asyncio.to_thread(frozen.wait)
+    assert runs_of(frozen, tmp_path) == {"first"}
+
+
 async def test_a_worker_that_is_told_to_stop_hands_its_runs_on(temporal, store, start_worker, tmp_path):
     first = start_worker("first", "--grace=0")
     async with Runner(counting, store=store, temporal=temporal) as runner:
@@ -140,3 +155,14 @@ def test_the_command_says_why_it_cannot_work(temporal, store, tmp_path):
     log = tmp_path / "log"
     assert "need a PostgreSQL store" in refusal("memory://")
     assert "nowhere" in refusal(store, TEMPORAL_NAMESPACE="nowhere")
+
+
+async def test_a_run_under_way_outlasts_temporal(start_server, store, tmp_path):
+    server = start_server(Temporal)
+    with worker_process(TARGET, server.address, store, tmp_path / "log") as worker:
+        async with Runner(counting, store=store, temporal=server.address) as runner:
+            running = asyncio.create_task(runner.run(Count(name="r", steps=30, seconds=0.1, folder=str(tmp_path))))
+            await until(lambda: runs_of(worker, tmp_path))
+            server.kill()
+            assert (await running).status == "completed"
+    assert [len(each) for each in calls_in(tmp_path).values()] == [1] * 30
