@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 
 from graphflow.engine.faults import RecordError
@@ -28,6 +29,8 @@ class Answers:
         self._run = scheduler.run
         self._timer: asyncio.TimerHandle | None = None
         self._due = float("inf")
+        self._watched = 0
+        """The requests opened before this position of the run count in `_due` already."""
         self._reading_soon = False
         self._used: set[str] = set()
 
@@ -98,7 +101,7 @@ class Answers:
         return bool(overdue)
 
     def earliest_deadline(self) -> float | None:
-        return min((due for each in self._open() if (due := due_at(each)) is not None), default=None)
+        return _earliest(self._open())
 
     def close(self) -> None:
         if self._timer is not None:
@@ -139,7 +142,10 @@ class Answers:
 
     def _watch_deadlines(self) -> None:
         """While other branches keep the run alive, deadlines are met here. Once it is paused, `wake_due` meets them."""
-        due = self.earliest_deadline()
+        machine = self._scheduler.machine
+        new = takewhile(lambda each: each.asked[0] >= self._watched, reversed(machine.waiting.values()))
+        due = _earliest(each for each in new if not self._scheduler.is_decided(each))
+        self._watched = machine.position
         if due is not None and due < self._due:
             self.close()
             self._due = due
@@ -149,8 +155,12 @@ class Answers:
     async def _on_deadline(self) -> None:
         await self.deliver_inbox()
         self.expire_due()
-        self._timer, self._due = None, float("inf")
+        self._timer, self._due, self._watched = None, float("inf"), 0
         self._watch_deadlines()
+
+
+def _earliest(requests: Iterable[Execution]) -> float | None:
+    return min((due for each in requests if (due := due_at(each)) is not None), default=None)
 
 
 def _has_a_route(execution: Execution, event: ControlEvent) -> bool:

@@ -8,7 +8,7 @@ import pytest
 
 import graphflow
 from graphflow import AnswerError, ControlEvent, Expired, InputRequest, Runner, SessionPaused, StopEvent
-from tests.flows import A, B, Go, failure, flow, forever, virtual
+from tests.flows import A, B, Go, failure, flow, forever, now, virtual
 
 
 class Reply(ControlEvent):
@@ -282,3 +282,25 @@ async def test_an_answer_reaches_a_run_that_another_runner_is_still_working_on(a
             both = await asyncio.gather(*(two.resume("r", Reply(value=7)) for _ in "ab"), return_exceptions=True)
             assert sum(isinstance(each, AnswerError) for each in both) == 1
         assert (await running).output.result == 7
+
+
+@virtual
+async def test_requests_that_open_one_by_one_each_expire_on_time_while_the_run_is_alive():
+    expired_at = {}
+
+    async def split(go: Go) -> list[A]:
+        return [A(n=n) for n in range(3)]
+
+    async def ask_late(a: A) -> InputRequest[Expired]:
+        await asyncio.sleep(a.n)
+        return InputRequest(deadline=timedelta(seconds=[30, 10, 20][a.n]))
+
+    async def note(a: A, expired: Expired) -> None:
+        expired_at[a.n] = round(now())
+
+    async def stay(go: Go) -> StopEvent:
+        await asyncio.sleep(100)
+        return StopEvent()
+
+    await graphflow.run(flow(split, ask_late, note, stay), Go(), clock=now)
+    assert expired_at == {0: 30, 1: 11, 2: 22}
