@@ -286,9 +286,11 @@ class Runner:
         state, info = await self.conductor.look(run_id)
         return RunResult(info.status, state.scope, state.machine, list(state.records))
 
-    async def pending(self, *, user: str | None = None, session: str | None = None) -> list[Request]:
-        """Every open request, or those of one user or session."""
-        requests = []
+    async def pending(
+        self, *, user: str | None = None, session: str | None = None, limit: int | None = None
+    ) -> list[Request]:
+        """Every open request, or those of one user or session. Each run is replayed, until `limit` are found."""
+        requests: list[Request] = []
         runs = await self._unfinished(("paused", "running"), session)
         if user is not None:
             own = {each.id for each in await self.store.sessions(self.app, user)}
@@ -298,7 +300,9 @@ class Runner:
                 requests += (await self.result(run.id)).requests
             except FlowChanged as error:
                 _log.warning("%s", error)
-        return requests
+            if limit is not None and len(requests) >= limit:
+                break
+        return requests[:limit]
 
     async def unfinished(self) -> list[RunInfo]:
         """The runs that can go on: paused, failed, interrupted or still running."""
@@ -379,7 +383,10 @@ class Runner:
     def _stream(self, run_id: str, begin: Callable[[Listener], Any]) -> RunStream:
         def is_waiting() -> bool:
             live = self.conductor.live.get(run_id)
-            return live is not None and (live.scheduler.is_over or bool(live.state.machine.waiting))
+            if live is None:
+                return False
+            machine = live.state.machine
+            return live.scheduler.is_over or bool(machine.waiting) or machine.top.ending is not None
 
         return RunStream(run_id, begin, is_waiting)
 

@@ -19,7 +19,7 @@ class RunStream:
     """Yields control events once they are committed, and display events at once; then raises if the run failed.
 
     The run starts with the iteration and never waits for the reader. If the reader leaves early, the run is
-    interrupted and can be resumed, unless it has an open request: then it goes on until it pauses.
+    interrupted and can be resumed, unless it has an open request or its stop: then it goes on until it rests.
     """
 
     result: RunResult | None = None

@@ -228,3 +228,20 @@ async def test_a_state_that_is_no_dict_is_refused(state):
 
     with pytest.raises(InputError, match="state must be a dict"):
         await graphflow.run(flow(end), Go(), state=state)
+
+
+async def test_leaving_a_stream_at_the_stop_lets_the_side_nodes_finish():
+    may_save = asyncio.Event()
+
+    async def answer(go: Go) -> tuple[A, StopEvent]:
+        return A(), StopEvent()
+
+    async def save(a: A) -> None:
+        await may_save.wait()
+
+    async with Runner(flow(answer, save)) as runner, runner.stream(Go()) as stream:
+        async for event in stream:
+            if isinstance(event, StopEvent):
+                break
+        may_save.set()
+    assert (stream.result.status, stream.result.path) == ("completed", ["answer", "save"])
