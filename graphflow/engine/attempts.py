@@ -190,6 +190,7 @@ def _route_for_handler(handler: Execution, value: ControlEvent | None) -> tuple[
     own, failed = handler.site, handler.handling.execution.site
     if value is None:
         return (), False
+    value = own.router.specialised(value, own.node.shapes)
     if own.router.allows(value) and failed.router.allows(value):
         return failed.router.route(value), True
     sent = own.router.route(value)

@@ -49,7 +49,7 @@ class Router:
         try:
             shape = self._shape_of(value)
         except OutputError:
-            value = self._specialised(value, self.node.shapes)
+            value = self.specialised(value, self.node.shapes)
             shape = self._shape_of(value)
         assert shape is not None
         if isinstance(shape, tuple):
@@ -92,13 +92,13 @@ class Router:
         edges = tuple(own[key] for edge in taken if (key := (edge.target, edge.param)) in own)
         return (outlet, event, edges) if len(edges) == len(taken) else None
 
-    def _specialised(self, value: Any, shapes: Sequence[Shape]) -> Any:
+    def specialised(self, value: Any, shapes: Sequence[Shape]) -> Any:
         """`InputRequest(...)` under `-> InputRequest[A]` is right to a type checker, so it gets the declared class."""
         if type(value) is list:
-            return [self._specialised(each, shapes) for each in value]
+            return [self.specialised(each, shapes) for each in value]
         if type(value) is tuple:
             alike = [shape for shape in shapes if isinstance(shape, tuple) and len(shape) == len(value)]
-            return tuple(self._specialised(part, [shape[at] for shape in alike]) for at, part in enumerate(value))
+            return tuple(self.specialised(part, [shape[at] for shape in alike]) for at, part in enumerate(value))
         declared = {each for shape in shapes if isinstance(shape, int) for each in self.node.outlets[shape].types}
         fitting = [each for each in declared if each.__pydantic_generic_metadata__["origin"] is type(value)]
         return fitting[0].model_validate(dict(value)) if len(fitting) == 1 else value

@@ -8,7 +8,17 @@ import pytest
 import tenacity
 
 import graphflow
-from graphflow import AgentInstanceTopic, ExceptionEvent, Retry, Runner, StopEvent, ThreadContext, Workflow, step
+from graphflow import (
+    AgentInstanceTopic,
+    ExceptionEvent,
+    InputRequest,
+    Retry,
+    Runner,
+    StopEvent,
+    ThreadContext,
+    Workflow,
+    step,
+)
 from tests.flows import A, B, C, Go, failure, flow, forever, now, virtual
 
 
@@ -363,3 +373,15 @@ async def test_handles_finds_every_node_that_was_made_from_what_it_is_given():
             return StopEvent(result=error.node)
 
     assert (await graphflow.run(Outer, Go())).output.result == "inner"
+
+
+async def test_a_handlers_bare_request_stands_in_like_one_that_names_its_answer():
+    async def ask(go: Go) -> InputRequest[A]:
+        raise OSError
+
+    async def handle(error: ExceptionEvent) -> InputRequest[A]:
+        return InputRequest()
+
+    async def end(a: A) -> StopEvent: ...
+
+    assert (await graphflow.run(flow(ask, handle, end), Go())).requests[0].node == "ask.input"
