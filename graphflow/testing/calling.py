@@ -14,7 +14,7 @@ from graphflow.agents.function_flow import FunctionFlow
 from graphflow.engine.activation import Activation
 from graphflow.testing import faults
 from graphflow.testing.choices import Choices, Draw, from_choice, pick, to_choice
-from graphflow.testing.errors import CannotGenerate, Violation
+from graphflow.testing.errors import CannotGenerate, CheckError, Violation
 from graphflow.testing.pacing import DELAYS, Pacer
 from graphflow.testing.recorder import Recorder
 from graphflow.testing.rig import Rig
@@ -106,6 +106,12 @@ class Caller:
             if attempt.has_guessed_result:
                 reason = f"its annotation does not say what it returns, and a guess made a callback raise {error!r}"
                 self._stop(CannotGenerate(f"{call.spec.name}.result", reason))
+            elif guesser := next((each.spec.name for each in self._trace.executions if each.has_guessed_state), None):
+                message = (
+                    f"{call.node} raised {error!r}, perhaps only because the state that {guesser} sets was guessed. "
+                    f'To know, run that tool with real_tools=["{guesser}"], or give it a stand-in with fakes=.'
+                )
+                self._stop(CheckError(message))
             raise
         finally:
             for event, snapshot in zip(events, before, strict=False):

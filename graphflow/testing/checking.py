@@ -144,7 +144,7 @@ def _violation(trial: Trial, sources: dict[str, str] | None) -> FlowViolation:
     parts = [violation.message, str(trace)]
     tools = (each for each in trace.executions if each.is_generated and each.call_id)
     if stateful := sorted({each.spec.name for each in tools if each.spec.meta["tool"].takes_context}):
-        parts.append(f"Generated tools check nothing and write no state. To run them, pass real_tools={stateful}.")
+        parts.append(f"Generated tools make no checks of their own. To run the real ones, pass real_tools={stateful}.")
     if sources is not None:
         test = wording.snippet(sources.pop("flow"), trace.choices, sources)
         parts.append(f"To play this story again, as an ordinary test:\n\n{test}")

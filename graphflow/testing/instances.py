@@ -11,7 +11,7 @@ from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import PydanticSerializationError, to_json
 
-from graphflow.events import UserMessageEvent
+from graphflow.events import Expired, InputRequest, UserMessageEvent
 from graphflow.graph.hints import spelled
 from graphflow.testing.errors import CannotGenerate
 from graphflow.testing.values import UNKNOWN_TYPE, Values, object_of
@@ -59,6 +59,8 @@ def instances(kind: Any, values: Values, name: str | None = None) -> SearchStrat
     if issubclass(kind, UserMessageEvent):
         required.add("text")
         fields = {key: each for key, each in fields.items() if key in required or key not in ("locale", "attachments")}
+    if issubclass(kind, InputRequest) and Expired not in kind.answer_types():
+        fields.pop("deadline", None)
     return _validated(kind, adapter, object_of(fields, required), fields, name)
 
 

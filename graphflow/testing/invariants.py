@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -20,6 +21,10 @@ from graphflow.testing.trace import Call, Trace
 
 Where = Callable[[Call], object] | None
 Per = str | Callable[[Call], Any] | None
+_YES_FIELDS = ("approved", "approve", "accepted", "confirmed", "granted", "allowed", "ok", "yes")
+_YES_OR_NO = re.compile(
+    r"((?P<yes>Approved?|Accept(ed)?|Confirmed)|Reject(ed)?|Deny|Denied|Declined?|Refused?)(Event)?"
+)
 
 
 class Rule(ABC):
@@ -198,8 +203,8 @@ class at_most(Rule):
 class approved(Rule):
     """`name` runs only on a person's yes: a tool on its own confirmation, a step after an answer that led to it.
 
-    `by` says which answers are a yes, as a class or a predicate. By default it is one whose `approved` field, or only
-    `bool` field, is true.
+    `by` says which answers are a yes, as a class or a predicate. By default it is one with a true field such as
+    `approved` or `ok`, or one of a class such as `Approve`.
     """
 
     name: str
@@ -235,9 +240,11 @@ class approved(Rule):
             )
         if isinstance(answer, Expired):
             return False
-        flags = [name for name, field in type(answer).model_fields.items() if field.annotation is bool]
-        if "approved" in flags or len(flags) == 1:
-            return bool(getattr(answer, "approved" if "approved" in flags else flags[0]))
+        fields = type(answer).model_fields
+        if flag := next((each for each in _YES_FIELDS if each in fields and fields[each].annotation is bool), None):
+            return bool(getattr(answer, flag))
+        if named := _YES_OR_NO.fullmatch(type(answer).__name__):
+            return bool(named["yes"])
         kinds = [each for outlet in call.spec.outlets for each in outlet.types if each is not Expired]
         raise CheckError(
             f"{self}: it is not clear which {type_names(kinds)} is a yes. Say so, with a class or a predicate: "

@@ -9,13 +9,16 @@ import contextlib
 import dis
 import functools
 import inspect
+import itertools
 import math
+import os
+import re
 import sysconfig
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
@@ -27,6 +30,9 @@ _LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "plat
 _MAX_DEPTH = 6
 _MAX_ITEMS = 24
 _MAX_TEXT = 32
+_SMALL = 100
+_TESTS = ("startswith", "endswith")
+_COMMAND = re.compile(r"/[a-z]+ ?")
 
 
 @dataclass(slots=True)
@@ -38,7 +44,7 @@ class Mentions:
     names: set[str] = field(default_factory=set)
     """The attributes and globals that the code uses."""
     fields: dict[str, list[Any]] = field(default_factory=dict)
-    """The values that guards ask of a field of this name."""
+    """The values that guards and comparisons hold a field of this name against."""
     _seen: dict[int, object] = field(default_factory=dict)
 
     @classmethod
@@ -68,9 +74,7 @@ class Mentions:
             if abs(thing) < 2**53 and math.isfinite(thing):
                 self.numbers[thing] = None
         elif isinstance(thing, str):
-            # Steps run for real, so they are never handed something that reads as a place outside their folder.
-            is_place = thing.startswith(("/", ".", "~", "\\")) or "://" in thing
-            if 0 < len(thing) <= _MAX_TEXT and thing.isprintable() and not is_place:
+            if 0 < len(thing) <= _MAX_TEXT and thing.isprintable() and not _is_place(thing):
                 self.texts[str.__str__(thing)] = None
         elif depth < _MAX_DEPTH and id(thing) not in self._seen:
             self._seen[id(thing)] = thing
@@ -103,34 +107,87 @@ class Mentions:
         parts = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
         if hints.is_ours(code.co_filename) or code.co_filename.startswith(_LIBRARIES):
             return []
-        for cell in function.__closure__ or ():
-            with contextlib.suppress(ValueError):
-                parts.append(cell.cell_contents)
-        codes = [code]
-        for each in codes:
-            codes += [const for const in each.co_consts if isinstance(const, CodeType)]
-            parts += [const for const in each.co_consts if not _is_plumbing(const, function)]
-            self.names.update(each.co_names)
-            for name in each.co_names:
-                parts += [function.__globals__.get(name), inspect.getattr_static(owner, name, None)]
+        closure = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+
+        def value_of(use: _Use) -> Any:
+            if use.name is None:
+                return None if use.constant == function.__doc__ else use.constant
+            if use.name in closure:
+                with contextlib.suppress(ValueError):
+                    return closure[use.name].cell_contents
+            return function.__globals__.get(use.name, inspect.getattr_static(owner, use.name, None))
+
+        uses, comparisons = _read(code)
+        self.names.update(use.name for use in uses if use.name)
+        parts += [value for use in uses if _is_of_interest(value := value_of(use), use.is_weighed)]
+        for compared in comparisons:
+            values = [each for use in compared for each in _scalars(value_of(use))]
+            for use in compared:
+                if use.is_attribute and use.name and values:
+                    self.fields.setdefault(use.name, []).extend(values)
         return parts
 
 
-def _is_plumbing(const: object, function: Any) -> bool:
-    """Docstrings and the names of keyword arguments are constants too."""
-    if isinstance(const, tuple):
-        return const in _keyword_names(function.__code__)
-    return isinstance(const, CodeType) or const == function.__doc__
+class _Use(NamedTuple):
+    """A constant or a name in a function's code. One that `is_weighed` is compared, or put in a variable."""
+
+    name: str | None
+    constant: Any
+    is_attribute: bool
+    is_weighed: bool
 
 
 @functools.lru_cache(maxsize=1024)
-def _keyword_names(code: CodeType) -> list[object]:
-    found: list[object] = []
-    last = None
-    for instruction in dis.get_instructions(code):
-        if instruction.opname == "KW_NAMES" and instruction.arg is not None:
-            found.append(code.co_consts[instruction.arg])
-        elif instruction.opname == "CALL_KW":
-            found.append(last)
-        last = instruction.argval
-    return found + [name for const in code.co_consts if isinstance(const, CodeType) for name in _keyword_names(const)]
+def _read(code: CodeType) -> tuple[list[_Use], list[list[_Use]]]:
+    """All that the code uses, and what stands together in each comparison."""
+    instructions = list(dis.get_instructions(code))
+    tests = [each for each in instructions if each.opname in ("COMPARE_OP", "CONTAINS_OP") or each.argval in _TESTS]
+    spans = [span for each in tests if (span := _span(each))]
+    comparisons: list[list[_Use]] = [[] for _ in spans]
+    uses, inner = [], []
+    for each, following in itertools.pairwise([*instructions, instructions[-1]]):
+        is_constant = each.opcode in dis.hasconst or each.opname == "LOAD_SMALL_INT"
+        if isinstance(each.argval, CodeType):
+            inner.append(_read(each.argval))
+        elif each.opname != "KW_NAMES" and following.opname != "CALL_KW" if is_constant else _is_name(each):
+            own = _span(each)
+            around = [index for index, span in enumerate(spans) if own and span[0] <= own[0] and own[1] <= span[1]]
+            is_weighed = bool(around) or following.opname == "STORE_FAST"
+            name = None if is_constant else each.argval
+            uses.append(_Use(name, each.argval if is_constant else None, each.opname == "LOAD_ATTR", is_weighed))
+            for index in around:
+                comparisons[index].append(uses[-1])
+    return uses + [use for part, _ in inner for use in part], comparisons + [each for _, part in inner for each in part]
+
+
+def _is_name(instruction: dis.Instruction) -> bool:
+    return instruction.opcode in dis.hasname or instruction.opname == "LOAD_DEREF"
+
+
+def _span(instruction: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]] | None:
+    at = instruction.positions
+    if at is None or at.lineno is None or at.end_lineno is None:
+        return None
+    is_method = instruction.opname not in ("COMPARE_OP", "CONTAINS_OP") and instruction.argval in _TESTS
+    # A method's arguments follow it, so the rest of its line is taken.
+    return (at.lineno, at.col_offset or 0), (at.end_lineno, 10_000 if is_method else at.end_col_offset or 0)
+
+
+def _is_of_interest(value: Any, is_weighed: bool) -> bool:
+    """A large number that is only passed on, such as a timeout, would only make loops and fan-outs run long."""
+    return is_weighed or not isinstance(value, int | float) or abs(value) <= _SMALL
+
+
+def _scalars(value: Any) -> list[Any]:
+    values = sorted(value, key=repr) if isinstance(value, tuple | list | set | frozenset) else [value]
+    plain = (each.value if isinstance(each, Enum) else each for each in values[:_MAX_ITEMS])
+    return [each for each in plain if (not _is_place(each) if type(each) is str else type(each) in (int, float))]
+
+
+def _is_command(text: object) -> bool:
+    return isinstance(text, str) and bool(_COMMAND.fullmatch(text)) and not os.path.lexists(text.strip())
+
+
+def _is_place(text: str) -> bool:
+    """Steps run for real, so they are never handed something that reads as a place outside their folder."""
+    return (text.startswith(("/", ".", "~", "\\")) or "://" in text) and not _is_command(text)

@@ -225,15 +225,18 @@ class Play:
     def _has_failed(self, error: RunError) -> bool:
         """Judge a failed run. True if an injected fault ended it, so that it can be resumed."""
         self._judge.had_fault = self._caller.had_fault
+        # An exception does not outlive a crash, but the recorder still has it.
+        failure = self._caller.recorder.machine.failure
+        cause = error.__cause__ or (failure and failure.record.error) or error
         calls = [each for each in self.trace.executions if each.turn == self._caller.recorder.turn]
         if not self._is_stopped:
-            self.violation = self._judge.of_run(error, calls)
+            self.violation = self._judge.of_run(error, cause, calls)
             if self.violation and self.violation.kind == "stall":
                 self.trace.happenings.append("Nothing is left to do, and nothing has stopped the run.")
             elif self.violation and self.violation.kind == "limit":
                 story.cut_loop(self.trace.happenings, len(calls))
         self._is_open = True
-        return not self._is_stopped and self._caller.faults.is_own(error.__cause__ or error)
+        return not self._is_stopped and self._caller.faults.is_own(cause)
 
     def _resumes_after_failure(self, turn: int) -> bool:
         if resumes := self._choices.twist(f"{turn}:resumed after failure", lambda draw: chance(draw, 2, 3) or None):

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from itertools import permutations
 
+from graphflow.agents.tools.calls import queue
 from graphflow.events import StopEvent
 from graphflow.graph.model import END, SEPARATOR, START, Edge, Graph, Node
 from graphflow.graph.nodes import related, unwraps_result
@@ -93,6 +94,8 @@ class Reach:
             started = (self.started.get(prefix + name) for name in handled)
             return None if self._plainly else next(filter(None, started), None)
         ways = {edge.param: taken[edge] for edge in reversed(edges) if edge in taken}
+        if "tool" in node.meta and not _is_asked_for(graph, node, edges, taken):
+            return None
         required = [port.name for port in node.inputs if port.mode == "one"]
         if any(name not in ways for name in required):
             return None
@@ -109,6 +112,21 @@ class Reach:
         if any(port.mode == "optional" for port in node.inputs):
             return passed[START]
         return next((passed[name] for name in _opens_lists(graph, node) if name in passed), None)
+
+
+def _is_asked_for(graph: Graph, node: Node, edges: list[Edge], taken: dict[Edge, Path]) -> bool:
+    """An agent's queue only passes calls on, so it sends a tool none unless one of that tool's has come to it."""
+    tool = node.meta["tool"]
+    for edge in filter(taken.__contains__, edges):
+        sender = graph.nodes[edge.source].body
+        if getattr(sender and sender.call, "func", None) is not queue:
+            return True
+        for each in (each for each in graph.edges if each.target == edge.source and each in taken):
+            named = each.guard.fields.get("tool") if each.guard and each.guard.fields else None
+            confirmed = graph.nodes[each.source].meta.get("confirms")
+            if (named or getattr(confirmed, "name", None)) in (tool.name, None):
+                return True
+    return False
 
 
 def _opens_lists(graph: Graph, collector: Node) -> list[str]:

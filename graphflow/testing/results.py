@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 import inspect
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, get_args, get_origin
 
 from hypothesis import strategies as st
@@ -20,6 +21,7 @@ from graphflow.testing.mentions import Mentions
 from graphflow.testing.values import Values
 
 _ACTIONS = ("escalate", "transfer_to_agent", "skip_summarization")
+_SPELLED = (ast.Dict, ast.Constant, ast.JoinedStr, ast.IfExp)
 
 
 def code_of(tool: BaseTool) -> Any:
@@ -33,28 +35,43 @@ def as_response(value: Any) -> Any:
 
 
 class Results:
-    """One tool's. It takes only the actions that its code names, and fails only if its code names `ToolError`."""
+    """One tool's. It takes only the actions, and sets only the state keys, that its code names.
+
+    It fails only if its code names `ToolError`, or cannot be read.
+    """
 
     def __init__(self, tool: BaseTool, values: Values) -> None:
         mentions = Mentions.of(code_of(tool))
-        is_opaque = not mentions.names and not mentions.texts and not hasattr(tool, "func")
+        self._values = values
         self._texts = mentions.texts
         self._actions = [each for each in _ACTIONS if each in mentions.names and tool.takes_context]
-        self._can_fail = is_opaque or "ToolError" in mentions.names
+        self._can_fail = "ToolError" in mentions.names or not (mentions.names or hasattr(tool, "func"))
+        self._parameters = tool.schema().get("properties", {})
+        statements = list(_statements(code_of(tool)))
+        self._is_vague = False
+        self._writes = self._state_writes(statements)
+        self.guesses_state = self._is_vague
+        """Whether it sets a state key to something that its source does not spell out."""
         returns = tool.returns
-        self.is_guessed = returns in (Any, dict, list) or (get_origin(returns) is dict and get_args(returns)[1] is Any)
+        is_open = returns in (Any, dict, list) or (get_origin(returns) is dict and get_args(returns)[1] is Any)
+        made = values.override(f"{tool.name}.result")
+        self.is_guessed = is_open and made is None
         """Whether its annotation leaves open what it returns."""
-        made = _from_source(code_of(tool), values) if self.is_guessed else None
+        returned = [each.value for each in statements if isinstance(each, ast.Return)]
+        if self.is_guessed and (spelled := [each for each in returned if isinstance(each, _SPELLED)]):
+            made = st.one_of([self._shape(each) for each in spelled])
         if made is None:
             made = instances(dict[str, Any] if returns is Any else returns, values, f"{tool.name}.result")
-        given = values.override(f"{tool.name}.result")
-        self._strategy = made if given is None else given
-        self.is_guessed &= given is None
+        self._strategy = made
 
-    def draw(self, draw: Draw, choices: Choices, holders: Sequence[str]) -> dict[str, Any]:
+    def draw(self, draw: Draw, choices: Choices, args: Mapping[str, Any], holders: Sequence[str]) -> dict[str, Any]:
         if self._can_fail and chance(draw, 1, 8):
             return {"error": "It did not work."}
-        outcome = {"result": as_response(draw(self._strategy))}
+        outcome = {"result": as_response(_filled(draw(self._strategy), args))}
+        if self._writes:
+            outcome["state"] = {
+                key: to_jsonable_python(_filled(draw(each), args)) for key, each in self._writes.items()
+            }
         if self._actions and chance(draw, 1, 2):
             action = pick(draw, self._actions)
             if action != "transfer_to_agent":
@@ -64,32 +81,59 @@ class Results:
                 outcome[action] = choices.pick(draw, named or holders, lambda name: [name])
         return outcome
 
+    def _state_writes(self, statements: Sequence[ast.AST]) -> dict[str, SearchStrategy[Any]]:
+        writes: dict[str, SearchStrategy[Any]] = {}
+        for each in statements:
+            match each:
+                case ast.Assign([ast.Subscript(ast.Attribute(attr="state"), ast.Constant(str() as key))], value):
+                    writes[key] = writes.get(key, st.nothing()) | self._shape(value)
+        return writes
 
-def _from_source(function: Any, values: Values) -> SearchStrategy[Any] | None:
-    """The dicts that its `return` statements spell out, with any value where they compute one."""
+    def _shape(self, node: ast.expr) -> SearchStrategy[Any]:
+        """The values that an expression spells out, with a guess where it computes one."""
+        match node:
+            case ast.Constant(value=str() | int() | float() | None as value):
+                return st.just(value)
+            case ast.Name(id=name) if name in self._parameters:
+                return st.just(_Argument(name))
+            case ast.Dict():
+                pairs = zip(node.keys, node.values, strict=True)
+                keyed = {key.value: each for key, each in pairs if isinstance(key, ast.Constant)}
+                return st.fixed_dictionaries({str(key): self._shape(each) for key, each in keyed.items()})
+            case ast.IfExp():
+                return self._shape(node.body) | self._shape(node.orelse)
+            case ast.Compare():
+                return st.booleans()
+            case ast.JoinedStr():
+                return self._values.text({})
+            case ast.BinOp(right=ast.Constant(value=int() | float())):
+                return self._values.of({"type": "integer"}, "")
+        self._is_vague = True
+        if isinstance(node, ast.List | ast.ListComp):
+            return st.lists(self._values.text({}), max_size=2)
+        return self._values.of({"type": ["integer", "string"]}, "")
+
+
+@dataclass(frozen=True)
+class _Argument:
+    """Stands where the source passes one of the call's arguments on."""
+
+    name: str
+
+
+def _filled(value: Any, args: Mapping[str, Any]) -> Any:
+    if type(value) is dict:
+        return {key: _filled(each, args) for key, each in value.items()}
+    return args.get(value.name) if isinstance(value, _Argument) else value
+
+
+def _statements(function: Any) -> Iterator[ast.AST]:
+    """Its own, and not those of the functions inside it."""
     try:
-        tree = ast.parse(textwrap.dedent(inspect.getsource(hints.underlying(function))))
+        waiting: list[ast.AST] = [*ast.parse(textwrap.dedent(inspect.getsource(hints.underlying(function)))).body]
     except (OSError, TypeError, SyntaxError):
-        return None
-    returned = [each.value for each in ast.walk(tree) if isinstance(each, ast.Return) and each.value]
-    options = [_shape(each, values) for each in returned if isinstance(each, ast.Dict | ast.Constant | ast.JoinedStr)]
-    return st.one_of(options) if options else None
-
-
-def _shape(node: ast.expr, values: Values) -> SearchStrategy[Any]:
-    match node:
-        case ast.Constant(value=str() | int() | float() | None as value):
-            return st.just(value)
-        case ast.Dict():
-            pairs = zip(node.keys, node.values, strict=True)
-            keyed = {key.value: each for key, each in pairs if isinstance(key, ast.Constant)}
-            return st.fixed_dictionaries({str(key): _shape(each, values) for key, each in keyed.items()})
-        case ast.IfExp():
-            return _shape(node.body, values) | _shape(node.orelse, values)
-        case ast.Compare():
-            return st.booleans()
-        case ast.JoinedStr():
-            return values.text({})
-        case ast.List() | ast.ListComp():
-            return st.lists(values.text({}), max_size=2)
-    return values.of({"type": ["integer", "string"]}, "")
+        return
+    for node in waiting:
+        yield node
+        inner = ast.iter_child_nodes(node)
+        waiting += [each for each in inner if not isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef | ast.expr)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import math
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -36,6 +35,8 @@ from graphflow.testing.virtual_time import VirtualLoop
 T = TypeVar("T")
 Invariant = Callable[[Trace], object]
 _RANDOM = frozenset({"random", "randint", "randrange", "choice", "choices", "shuffle", "uniform", "gauss"})
+_PATIENCE = 30.0
+"""Real work must not be overtaken by a virtual timeout."""
 _OURS = {"store": "keeps the journal itself", "clock": "runs in virtual time", "intercept": "intercepts every call"}
 
 
@@ -176,7 +177,7 @@ class Rig:
 
     def _open(self, graph: Graph, keep_open: bool) -> Graph:
         """Ask MCP servers for their tools once, and not for every story."""
-        self.loop.socket_patience = math.inf
+        self.loop.patience = _PATIENCE
         if not graph.setups:
             return graph
         given = {name: self.options[name] for name in ("config", "translations", "embedder") if name in self.options}
@@ -184,7 +185,7 @@ class Rig:
         self.run(runner.open())
         if not keep_open:
             self.close()
-        self._idle_sockets = self.loop.idle_sockets = self.loop.selector.sockets
+        self._idle_sockets = self.loop.idle_sockets = self.loop.open_sockets
         return replace(runner.graph, setups={})
 
     def _named(self, name: Any) -> frozenset[str]:

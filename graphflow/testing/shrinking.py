@@ -101,8 +101,8 @@ def _simpler(name: str, value: Any) -> Iterator[Any]:
         yield from (each for each in ([value[0], 0], [0, value[1]]) if any(each) and each != value)
     elif name.endswith(" reply") and len(calls := value.get("calls", ())) > 1:
         yield from ({"calls": calls[:index] + calls[index + 1 :]} for index in range(len(calls)))
-    elif name.endswith(" gives") and isinstance(value, dict) and len(value) > 1:
-        yield {"result": value["result"]}
+    elif name.endswith(" gives") and isinstance(value, dict) and value.keys() - {"result", "state", "error"}:
+        yield {key: value[key] for key in ("result", "state") if key in value}
     elif (name == "crashes" or name.endswith(" fails")) and len(value) > 1:
         yield from (value[:1], value[1:])
 

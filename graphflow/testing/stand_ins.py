@@ -102,12 +102,17 @@ class GeneratedTools(StandIn):
             return await call_fake(fake, args, {"tool_context": context})
         else:
             holders = context.member.holders
-            outcome = choices.value(f"{call.label} gives", lambda draw: rig.results(tool).draw(draw, choices, holders))
+            outcome = choices.value(
+                f"{call.label} gives", lambda draw: rig.results(tool).draw(draw, choices, args, holders)
+            )
             attempt.has_guessed_result = rig.results(tool).is_guessed
+            call.has_guessed_state = rig.results(tool).guesses_state
         call.is_generated = True
+        call.notes += [f"it sets {key} to {story.shown(value)}" for key, value in outcome.get("state", {}).items()]
         if "error" in outcome:
             raise ToolError(outcome["error"])
-        for action in outcome.keys() - {"result"}:
+        context.state.update(from_json(to_json(outcome.get("state", {}))))
+        for action in outcome.keys() - {"result", "state"}:
             setattr(context.actions, action, outcome[action])
         return from_json(to_json(outcome["result"]))
 

@@ -38,6 +38,7 @@ class Call:
     """How often its function was entered, counting retries and attempts that a crash undid."""
     failures: int = 0
     is_generated: bool = False
+    has_guessed_state: bool = False
     order: int = -1
     """Its place among the story's commits."""
     notes: list[str] = field(default_factory=list)

@@ -7,6 +7,7 @@ import copy
 import math
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from operator import ge, gt, le, lt
 from typing import Any
 
 from hypothesis import strategies as st
@@ -24,6 +25,9 @@ UNKNOWN_TYPE = "x-unknown-type"
 WORDS = ("a", "b", "hello", "Two words.", "7", "Grüße, 世界")
 _LETTERS = st.sampled_from("abz AZ019-_,!?'\"{}\né世")
 _MAX_NESTING = 2
+_KINDS = {"string": (str,), "integer": (int,), "number": (int, float)}
+_PLAIN = {"type", "title", "description", "default"}
+_BOUNDS = {"minimum": ge, "maximum": le, "exclusiveMinimum": gt, "exclusiveMaximum": lt}
 _MOMENTS = st.datetimes(datetime(2020, 1, 1), datetime(2032, 1, 1)).map(lambda at: at.replace(microsecond=0))
 _BYTES = st.binary(max_size=6).map(lambda raw: base64.urlsafe_b64encode(raw).decode())
 _FORMATS: dict[str, SearchStrategy[Any]] = {
@@ -50,7 +54,9 @@ class Values:
 
     def __init__(self, mentions: Mentions | None = None, overrides: Overrides | None = None) -> None:
         self.mentions = mentions or Mentions()
-        self.overrides = {getattr(key, "__name__", key): each for key, each in (overrides or {}).items()}
+        self.overrides: dict[str, SearchStrategy[Any]] = {
+            str(getattr(key, "__name__", key)): each for key, each in (overrides or {}).items()
+        }
         self.unused = dict.fromkeys(self.overrides)
         for name, each in self.overrides.items():
             if not isinstance(each, SearchStrategy):
@@ -223,22 +229,41 @@ class Values:
                 if key in schema.get("required", ()):
                     raise
                 continue
-            asked = [to_jsonable_python(each) for each in self.mentions.fields.get(key, ())]
-            if f"{name}.{key}" not in self.overrides and (asked := [each for each in asked if _fits(each, inner)]):
-                made[key] = st.one_of(made[key], st.sampled_from(asked))
+            asked = [near for each in self.mentions.fields.get(key, ()) for near in _near(to_jsonable_python(each))]
+            if f"{name}.{key}" not in self.overrides and (
+                asked := [each for each in asked if _fits(each, inner, root)]
+            ):
+                made[key] = _either(made[key], st.sampled_from(asked))
         return made
 
 
 def object_of(fields: Mapping[str, SearchStrategy[Any]], required: Any) -> SearchStrategy[dict[str, Any]]:
     optional = {key: each for key, each in fields.items() if key not in required and not each.is_empty}
-    return st.fixed_dictionaries({key: fields[key] for key in fields if key in required}, optional=optional)
+    needed = {key: fields[key] for key in fields if key in required}
+    some = st.fixed_dictionaries(needed, optional=optional)
+    return some | st.fixed_dictionaries(needed | optional) if optional else some
 
 
-def _fits(value: Any, schema: Any) -> bool:
-    """Only plain fields take a guard's value: the others have few values anyway, or limits that it might break."""
-    kinds = {"string": str, "integer": int, "number": int | float}
-    is_plain = isinstance(schema, dict) and schema.keys() <= {"type", "title", "description", "default"}
-    return is_plain and isinstance(value, kinds.get(schema.get("type"), ())) and not isinstance(value, bool)
+def _either(usual: SearchStrategy[Any], special: SearchStrategy[Any]) -> SearchStrategy[Any]:
+    """Each about half of the time; `one_of` would give every branch of `usual` a share of its own."""
+    return st.booleans().flatmap(lambda is_special: special if is_special else usual)
+
+
+def _near(value: Any) -> list[Any]:
+    return [value, value - 1, value + 1] if type(value) in (int, float) else [value]
+
+
+def _fits(value: Any, schema: Any, root: Schema) -> bool:
+    """False where it is not sure."""
+    if not isinstance(schema, Mapping):
+        return False
+    if "$ref" in schema:
+        return value in _resolved(schema["$ref"], root).get("enum", ())
+    if "anyOf" in schema or "enum" in schema:
+        return value in schema.get("enum", ()) or any(_fits(value, each, root) for each in schema.get("anyOf", ()))
+    if type(value) not in _KINDS.get(str(schema.get("type")), ()) or not schema.keys() <= _PLAIN | _BOUNDS.keys():
+        return False
+    return all(holds(value, schema[key]) for key, holds in _BOUNDS.items() if key in schema)
 
 
 def _resolved(reference: str, root: Schema) -> Schema:

@@ -52,9 +52,9 @@ class Judge:
         kind = next((kind for cls, kind in _NEVER_MEANT.items() if isinstance(error, cls)), None)
         return Violation(kind, call.node, f"{call.node} failed: {error}", error) if kind else None
 
-    def of_run(self, failure: RunError, calls: Sequence[Call]) -> Violation | None:
+    def of_run(self, failure: RunError, error: BaseException, calls: Sequence[Call]) -> Violation | None:
         """`calls` are the turn's, in the order of commit."""
-        error, node = failure.__cause__ or failure, failure.node or ""
+        node = failure.node or ""
         if self.excuses(error):
             return None
         if isinstance(error, LimitError | RunLimitError):

@@ -18,7 +18,7 @@ T = TypeVar("T")
 EPOCH = 1_767_225_600.0
 """What `virtual_clock` reads when a loop starts: 2026-01-01T00:00:00Z."""
 _PATIENCE = 1.0
-"""Real seconds for which a thread holds the clock. One that takes longer may be waiting for a timer of the loop."""
+"""A thread that takes longer may be waiting for a timer of the loop."""
 _GLANCE = 0.01
 
 
@@ -27,16 +27,17 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
     on_idle: Callable[[bool], bool] | None = None
     """Called before time would pass, with whether a timer or thread is pending. True means that it made work."""
-    socket_patience = _PATIENCE
-    """Real seconds for which open sockets and pipes hold the clock before each jump."""
+    patience = _PATIENCE
+    """Real seconds for which a thread holds the clock, and for which sockets and child processes delay each jump."""
     idle_sockets = 0
     """How many of them are known to be open with nothing to wait for."""
 
     def __init__(self) -> None:
         self._now = 0.0
         self._threads: dict[asyncio.Future[Any], float] = {}
-        self.selector = _Selector(self._wait)
-        super().__init__(self.selector)
+        self._children: list[asyncio.SubprocessTransport] = []
+        self._watcher = _Selector(self._wait)
+        super().__init__(self._watcher)
         # With the default of a nanosecond, rounding would keep a timer from ever being due after some virtual months.
         self._clock_resolution = 1e-6
 
@@ -57,28 +58,39 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self.hold_clock(future)
         return future
 
+    async def _make_subprocess_transport(self, *args: Any, **kwargs: Any) -> Any:
+        transport = await super()._make_subprocess_transport(*args, **kwargs)  # type: ignore[misc]
+        self._children.append(transport)
+        return transport
+
+    @property
+    def open_sockets(self) -> int:
+        """Sockets, pipes and child processes."""
+        self._children = [each for each in self._children if each.get_returncode() is None]
+        return self._watcher.sockets + len(self._children)
+
     def hold_clock(self, future: asyncio.Future[Any]) -> None:
         """Let no time pass until a thread has completed this future."""
-        self._threads[future] = time.monotonic() + _PATIENCE
+        self._threads[future] = time.monotonic() + self.patience
         future.add_done_callback(self._threads.pop)
 
-    def _wait(self, select: Callable[[float | None], list[Any]], timeout: float | None, sockets: int) -> list[Any]:
+    def _wait(self, select: Callable[[float | None], list[Any]], timeout: float | None) -> list[Any]:
         if timeout == 0:
             return select(0)
-        has_sockets = sockets > self.idle_sockets
+        has_sockets = self.open_sockets > self.idle_sockets
         if self._threads and (ready := select(max(_GLANCE, max(self._threads.values()) - time.monotonic()))):
             return ready
         if self.on_idle and self.on_idle(timeout is not None or bool(self._threads) or has_sockets):
             return []
         if timeout is None:
             return select(_PATIENCE)
-        if not (ready := select(min(timeout, self.socket_patience) if has_sockets else 0)):
+        if not (ready := select(min(timeout, self.patience) if has_sockets else 0)):
             self._now += timeout
         return ready
 
 
 class _Selector(selectors.DefaultSelector):
-    def __init__(self, wait: Callable[[Callable[[float | None], list[Any]], float | None, int], list[Any]]) -> None:
+    def __init__(self, wait: Callable[[Callable[[float | None], list[Any]], float | None], list[Any]]) -> None:
         super().__init__()
         self._wait = wait
 
@@ -87,7 +99,7 @@ class _Selector(selectors.DefaultSelector):
         return len(self.get_map()) - 1  # one is the loop's own, through which threads wake it
 
     def select(self, timeout: float | None = None) -> list[Any]:
-        return self._wait(super().select, timeout, self.sockets)
+        return self._wait(super().select, timeout)
 
 
 def virtual_clock() -> float:

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import random
 import socket
+import sys
 import time
 import uuid
 from datetime import timedelta
@@ -240,6 +241,56 @@ def test_a_limit_that_answers_drive_a_loop_into_is_an_outcome():
     assert check(graph((ask, {"max_executions": 2}), decide), faults=False, **FEW).statuses["failed"]
 
 
+def test_an_injected_failure_is_still_an_outcome_after_a_crash():
+    async def observe(error: ExceptionEvent) -> None:
+        pass
+
+    story = {"1:start": {"Number": {"n": 0}}, "1:work fails": ["error"], "crashes": ["1:observe"]}
+    trace = replay(one_step(abs).add_node(observe), story)
+    assert (trace.status, trace.crashes) == ("failed", 1)
+
+
+def test_a_child_process_is_not_overtaken_by_a_virtual_timeout():
+    async def work(start: Number) -> StopEvent:
+        child = await asyncio.create_subprocess_exec(sys.executable, "-S", "-c", "")
+        return StopEvent(result=await child.wait())
+
+    assert check(graph((work, {"timeout": 20})), faults=False, max_examples=2).statuses == {"completed": 2}
+
+
+def test_inputs_lean_on_what_is_compared_and_not_on_other_large_numbers():
+    class Order(StartEvent):
+        coupon: str | None = None
+        country: str = "CH"
+        count: int
+
+    async def price(order: Order) -> StopEvent:
+        return StopEvent(result=86400 // (order.coupon != "WELCOME" or order.country != "DE"))
+
+    async def wait(order: Order) -> StopEvent:
+        await asyncio.sleep(86400)
+        return StopEvent(result=len(range(order.count)))
+
+    found = violation(graph(price))
+    assert "Order(coupon='WELCOME', country='DE', count=0)" in str(found)
+    check(graph(wait), invariants=[lambda trace: trace.events[0].count.bit_length() < 10], **FEW)
+
+
+def test_an_answer_that_is_not_plainly_a_yes_or_a_no_must_be_explained():
+    class Verdict(ControlEvent):
+        rejected: bool
+
+    async def ask(start: Number) -> InputRequest[Verdict]:
+        return InputRequest[Verdict]()
+
+    async def pay(verdict: Verdict) -> StopEvent:
+        return StopEvent()
+
+    with pytest.raises(CheckError, match="which Verdict is a yes"):
+        check(graph(ask, pay), invariants=[approved("pay")])
+    assert "rejected=True" in str(violation(graph(ask, pay), invariants=[approved("pay", by=lambda v: not v.rejected)]))
+
+
 def test_a_finished_node_that_runs_again_is_noticed(monkeypatch):
     drive = Scheduler.drive
 
@@ -305,7 +356,7 @@ def test_what_was_missed_is_reported_and_can_be_drawn():
     assert report.missed_edges == [("sort", "rare", "B"), ("rare", "__end__", "StopEvent")]
     assert report.edge_coverage == 0.6
     assert "Missed edges: sort -B-> rare, rare -StopEvent-> END" in str(report)
-    assert to_mermaid(report.graph, coverage=report).count("stroke-dasharray") == 2  # the node's class, and the edges
+    assert to_mermaid(report.graph, coverage=report).count("linkStyle 2,4 stroke:#dc2626") == 1
 
 
 def test_the_search_is_steered_to_the_end_of_a_long_chain_of_right_answers():

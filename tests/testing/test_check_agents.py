@@ -1,8 +1,11 @@
+import sys
+from pathlib import Path
+
 import pytest
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
-from graphflow import Agent, AgentTool, FunctionTool, ToolContext, ToolError, UnsafeLocalCodeExecutor
+from graphflow import Agent, AgentTool, FunctionTool, McpToolset, ToolContext, ToolError, UnsafeLocalCodeExecutor
 from graphflow.testing import CannotGenerate, FlowViolation, approved, at_most, check, never
 from tests.testing.planted import agent, wire_money
 
@@ -30,6 +33,27 @@ def test_no_tool_acts_unless_it_is_named():
     assert set(acted) == {"look"}
     assert any(trace.calls("send") for trace in traces)
     assert (report.real, report.generated) == (["look"], ["model", "send"])
+
+
+def test_an_mcp_server_is_asked_for_its_tools_and_runs_only_those_that_are_named():
+    server = McpToolset(command=sys.executable, args=[str(Path(__file__).parents[1] / "agents" / "mcp_server.py")])
+    traces, report = stories(agent("desk", tools=[server]), real_tools=["add"], max_examples=40)
+    sums = [each for trace in traces for each in trace.calls("add")]
+    assert sums and all(each.result == {"result": each.args["a"] + each.args["b"]} for each in sums)
+    assert "die" in report.generated and any(trace.calls("die") for trace in traces)
+    assert check(agent("desk", tools=[server]), **FEW).edge_coverage == 1.0
+
+
+def test_a_generated_tool_sets_the_state_that_its_source_sets():
+    def choose(plan: str, tool_context: ToolContext) -> dict:
+        tool_context.state["plan"] = plan
+        tool_context.actions.transfer_to_agent = "billing"
+        return {"chosen": plan}
+
+    desk = agent("desk", flow="single", tools=[choose], children=[agent("billing", instruction="The plan is {plan}.")])
+    traces, _ = stories(desk, faults=False)
+    chosen = [(trace.calls("choose")[-1], trace.state) for trace in traces if trace.calls("billing")]
+    assert chosen and all(call.args["plan"] == call.result["chosen"] == state["plan"] for call, state in chosen)
 
 
 def test_code_is_not_executed(monkeypatch):

@@ -1,12 +1,17 @@
 """The engine and `prove`, tried on graphs that nobody wrote."""
 
+import random
+import warnings
 from collections import Counter
 
 from hypothesis import HealthCheck, Phase, find, settings
 
-from graphflow.testing import FlowViolation, at_most, before, check, eventually, never, prove, strategies
+from graphflow.engine.faults import JoinError, StallError
+from graphflow.testing import FlowViolation, NotExercised, at_most, before, check, eventually, never, prove, strategies
 from graphflow.testing.graphs import Begin, graph_of
+from tests.testing.tangles import tangle
 
+NO_SHRINKING = settings(max_examples=200, phases=[Phase.generate], derandomize=True)
 STARTS = [Begin(value=value) for value in range(6)]
 
 
@@ -67,6 +72,28 @@ def test_what_is_proved_holds_in_every_story():
         assert verdicts[kind, "proved"] > 50
 
 
+def stories_of(graph, count, seed=0):
+    """A tangle may stall or loop, which is no fault of the engine's. Anything else that `check` raises is."""
+    traces = []
+    fakes = {name: ... for name, node, _ in graph.walk() if node.body}
+    options = {"allow": (StallError, JoinError), "allow_races": True, "max_steps": 25}
+    with warnings.catch_warnings(action="ignore", category=NotExercised):
+        check(graph, invariants=[traces.append], fakes=fakes, max_examples=count, seed=seed, **options)
+    return traces
+
+
+def test_what_is_proved_of_a_tangle_holds_whatever_its_nodes_return():
+    proved = 0
+    for seed in range(50):
+        graph = tangle(random.Random(seed))
+        traces = stories_of(graph, 20)
+        for proof in filter(None, (prove(graph, rule) for rule in rules_of(graph))):
+            proved += 1
+            for trace in traces:
+                proof.rule(trace)
+    assert proved > 1000
+
+
 def test_a_counter_example_is_confirmed_by_a_story_when_no_code_rules_it_out():
     confirmed = 0
     for plan in (("either", ("step", 1), ("side", 2)), ("both", ("step", 1), ("nested", ("step", 2)))):
@@ -80,6 +107,3 @@ def test_a_counter_example_is_confirmed_by_a_story_when_no_code_rules_it_out():
                 else:
                     raise AssertionError(proof)
     assert confirmed > 50
-
-
-NO_SHRINKING = settings(max_examples=200, phases=[Phase.generate], derandomize=True)

@@ -1,7 +1,7 @@
 import pytest
 
 from examples.order_machine.agent import root_agent as orders
-from graphflow import ExceptionEvent, FunctionTool, StopEvent
+from graphflow import ExceptionEvent, FunctionTool, StopEvent, ToolContext
 from graphflow.testing import CheckError, approved, at_most, before, eventually, never, prove
 from tests.testing.planted import A, B, C, Number, Numbers, agent, graph, wire_money
 
@@ -118,6 +118,19 @@ def test_a_confirmation_is_proved_to_come_first_but_a_model_may_skip_a_tool():
     desk = agent("desk", tools=[look, FunctionTool(wire_money, require_confirmation=True)])
     assert prove(desk, before("wire_money.confirm.input", "wire_money"))
     assert prove(desk, before("look", "wire_money")).verdict == "counterexample"
+
+
+def test_so_it_is_for_tools_that_share_a_queue():
+    def look(tool_context: ToolContext) -> str:
+        return ""
+
+    desk = agent("desk", tools=[look, FunctionTool(wire_money, require_confirmation=True, parallel=False)])
+    assert prove(desk, before("wire_money.confirm.input", "wire_money"))
+    assert prove(desk, before("wire_money.confirm.input", "look")).verdict == "counterexample"
+    waived = agent(
+        "desk", tools=[FunctionTool(wire_money, require_confirmation=lambda amount: amount > 9, parallel=False)]
+    )
+    assert not prove(waived, before("wire_money.confirm.input", "wire_money"))
 
 
 def test_an_unknown_name_or_a_function_is_refused():
