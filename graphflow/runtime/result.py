@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from graphflow.engine.activation import RunScope
 from graphflow.engine.machine import Machine
@@ -79,6 +79,12 @@ class RunResult:
     def usage(self) -> Usage:
         """Of every model call, failed attempts included."""
         return sum((each.effects.usage for each in self.records if each.effects and each.effects.usage), Usage())
+
+    def snapshot(self) -> Self:
+        """Work out now what would otherwise be read later from a run that has moved on."""
+        self.records = list(self.records)
+        _ = self.state, self.requests, self.errors
+        return self
 
     def __repr__(self) -> str:
         return f"RunResult(status={self.status!r}, output={self.output!r}, run_id={self.run_id!r})"

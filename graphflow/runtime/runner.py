@@ -284,7 +284,8 @@ class Runner:
         """A run as it stands, whatever its status."""
         await self.open()
         state, info = await self.conductor.look(run_id)
-        return RunResult(info.status, state.scope, state.machine, list(state.records))
+        result = RunResult(info.status, state.scope, state.machine, state.records)
+        return result.snapshot() if run_id in self.conductor.live else result
 
     async def pending(
         self, *, user: str | None = None, session: str | None = None, limit: int | None = None

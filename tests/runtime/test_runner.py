@@ -245,3 +245,19 @@ async def test_leaving_a_stream_at_the_stop_lets_the_side_nodes_finish():
                 break
         may_save.set()
     assert (stream.result.status, stream.result.path) == ("completed", ["answer", "save"])
+
+
+async def test_the_result_of_a_live_run_stays_as_it_was_when_asked_for():
+    async def first(go: Go, thread: ThreadContext) -> A:
+        await thread.set("stage", 1)
+        return A()
+
+    async def second(a: A, thread: ThreadContext) -> StopEvent:
+        seen.append(await runner.result("r"))
+        await thread.set("stage", 2)
+        return StopEvent()
+
+    seen = []
+    async with Runner(flow(first, second)) as runner:
+        await runner.run(Go(), run_id="r")
+    assert (seen[0].path, seen[0].state) == (["first"], {"stage": 1})
