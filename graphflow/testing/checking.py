@@ -7,12 +7,12 @@ import inspect
 import json
 import linecache
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
-from hypothesis import Phase
+from hypothesis import Phase, currently_in_test_context
 from hypothesis import settings as Settings
 
 from graphflow.graph.model import Flow
@@ -27,6 +27,7 @@ from graphflow.testing.trace import Trace
 from graphflow.testing.trial import Trial, Trials
 from graphflow.testing.virtual_time import outside_loop
 
+T = TypeVar("T")
 DEFAULT_EXAMPLES = 200
 _ONLY_FOR_SEARCH = frozenset({"inputs", "turns", "faults", "crashes", "max_examples", "seed", "settings"})
 
@@ -72,7 +73,7 @@ def check(
                 memory.keep(failure)
             return failure or _report(rig, search, trials)
 
-    outcome = outside_loop(explore)
+    outcome = _apart(explore)
     if isinstance(outcome, Trial):
         given = {"invariants": invariants, "fakes": fakes, "real_tools": real_tools, **options}
         raise _violation(outcome, _sources(caller, [name for name, value in given.items() if value]))
@@ -100,10 +101,15 @@ def replay(
             rig.is_telling = True
             return Trials(rig, _turns_of(story), True).run(Choices(story))
 
-    trial = outside_loop(play)
+    trial = _apart(play)
     if trial.violation:
         raise _violation(trial, None)
     return trial.plays[-1].trace
+
+
+def _apart(work: Callable[[], T]) -> T:
+    """Hypothesis keeps a test's state by thread, so inside someone's `@given` a check gets a thread of its own."""
+    return outside_loop(work, in_thread=currently_in_test_context())
 
 
 def _turns_of(story: Mapping[str, Any]) -> int:

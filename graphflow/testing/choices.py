@@ -17,6 +17,7 @@ from hypothesis.strategies import SearchStrategy
 
 from graphflow.engine.decoding import load_event
 from graphflow.engine.encoding import dump, find_event
+from graphflow.engine.faults import RecordError
 from graphflow.events import ControlEvent
 from graphflow.graph.text import type_names
 from graphflow.testing.errors import CheckError
@@ -129,6 +130,14 @@ def to_choice(value: Any) -> Any:
     if value is not None:
         raise CheckError(f"a strategy for a node must give events, not {value!r}")
     return None
+
+
+def outside_event(event: ControlEvent) -> Any:
+    """`to_choice` for a start event or an answer, which no node is to blame for."""
+    try:
+        return to_choice(event)
+    except RecordError as error:
+        raise CheckError(f"{error}. No durable store could hold this event, so check cannot run it.") from None
 
 
 def from_choice(value: Any, types: Sequence[type]) -> Any:

@@ -13,32 +13,37 @@ from pydantic_core import from_json
 
 from graphflow.agents.stand_in import StandIn
 from graphflow.engine.encoding import KINDS
-from graphflow.engine.faults import RecordError
 from graphflow.engine.records import Failed, Finished, Record, Started
 from graphflow.events import ControlEvent, DisplayEvent, Expired
-from graphflow.graph.routing import OutputError
-from graphflow.runtime.errors import AnswerError, InputError, RunError
-from graphflow.runtime.inputs import start_event, to_event
-from graphflow.runtime.requests import Request
-from graphflow.runtime.result import RunResult
+from graphflow.runtime.errors import InputError, RunError
+from graphflow.runtime.inputs import start_event
 from graphflow.runtime.runner import Runner
 from graphflow.testing import isolation, story
+from graphflow.testing.answering import People
 from graphflow.testing.calling import Caller
-from graphflow.testing.choices import Choices, Draw, EdgeName, Interrupted, chance, from_choice, pick, to_choice
+from graphflow.testing.choices import (
+    Choices,
+    Draw,
+    EdgeName,
+    Interrupted,
+    chance,
+    from_choice,
+    outside_event,
+    pick,
+)
 from graphflow.testing.comparing import Ending
 from graphflow.testing.crashing import CrashingStore
 from graphflow.testing.errors import CheckError, NetworkBlocked, Violation
 from graphflow.testing.invariants import judge
 from graphflow.testing.recorder import Labels, Recorder
 from graphflow.testing.rig import Rig
-from graphflow.testing.stand_ins import GeneratedModel, GeneratedTools, call_fake, current
+from graphflow.testing.stand_ins import GeneratedModel, GeneratedTools, current
 from graphflow.testing.trace import Call, Trace
 from graphflow.testing.verdicts import Judge
 from graphflow.testing.virtual_time import virtual_clock
 
 _MAX_ANSWERS = 24
 """In one turn, beside those that were open at once. Generated people need not ever be content."""
-_TRIES_TO_ANSWER = 4
 _MOMENTS = {"start": "the start", "resume": "the resume", "end": "the end"}
 
 
@@ -67,6 +72,7 @@ class Play:
         self._error: Exception | None = None
         self._crashes: list[str] = list(choices.made.get("crashes", ())) if disturbed else []
         self._caller = Caller(rig, choices, self.trace, disturbed, self._stop)
+        self._people = People(rig, choices, self._on_bad_guard)
         self._store = CrashingStore(self._dies_at)
         # Ids are new for each play, so that a fake which remembers idempotency keys is not confused.
         self._session = os.urandom(8).hex()
@@ -163,7 +169,8 @@ class Play:
                 break
             answers += 1
             self._forget()
-            if not (answered := await self._answer(result)):
+            answered = await self._people.answer(result.requests, self._caller.recorder)
+            if not answered:
                 break
         else:
             return
@@ -181,6 +188,9 @@ class Play:
                 self.violation = reason
         if self._task:
             self._task.cancel()
+
+    def _on_bad_guard(self, violation: Violation) -> None:
+        self.violation = violation
 
     def _new_runner(self) -> Runner:
         rig, choices = self._rig, self._choices
@@ -201,19 +211,13 @@ class Play:
             if self._starts and chance(draw, 1, 3):
                 return pick(draw, self._starts)
             try:
-                return self._recordable(start_event(graph, draw(self._rig.inputs)))
+                return outside_event(start_event(graph, draw(self._rig.inputs)))
             except InputError as error:
                 raise CheckError(f"inputs= gave something that cannot start a run: {error}") from None
 
         self._starts.append(self._choices.value(f"{turn}:start", choose))
         event: ControlEvent = from_choice(self._starts[-1], graph.start_events)
         return event
-
-    def _recordable(self, event: ControlEvent) -> Any:
-        try:
-            return to_choice(event)
-        except RecordError as error:
-            raise CheckError(f"{error}. No durable store could hold this event, so check cannot run it.") from None
 
     def _initial_state(self) -> Mapping[str, Any] | None:
         given = self._rig.options.get("state")
@@ -244,57 +248,6 @@ class Play:
             self._forget()
         return bool(resumes)
 
-    async def _answer(self, result: RunResult) -> tuple[ControlEvent, str] | None:
-        """An answer to one of the open requests, or None if none was found that a guard lets through."""
-        recorder, choices = self._caller.recorder, self._choices
-        by_id = {recorder.calls[key].idempotency_key[:12]: recorder.calls[key] for key in recorder.machine.waiting}
-        waiting = sorted(((by_id[each.id], each) for each in result.requests), key=lambda pair: pair[0].label)
-        if len(waiting) > 1:
-            late = {
-                call: choices.twist(f"{call.label} waits", lambda draw: pick(draw, (None, 1, 2)))
-                for call, _ in waiting[:8]
-            }
-            waiting.sort(key=lambda pair: late.get(pair[0], 3) or 0)
-        call, request = waiting[0]
-        call.is_generated = True
-        if request.deadline and request.deadline.timestamp() <= virtual_clock():
-            self._is_open = True
-            return Expired(), request.id
-        router = next(each for key, each in recorder.machine.waiting.items() if recorder.calls[key] is call).site.router
-        for number in range(_TRIES_TO_ANSWER):
-            event = await self._choose_answer(call, request, f"{call.label} answer{f' {number + 1}' if number else ''}")
-            try:
-                router.route(event)
-            except OutputError:
-                continue
-            except Exception as error:
-                self.violation = Violation("exception", call.node, f"a guard after {call.node} raised {error!r}", error)
-                return None
-            else:
-                others = [each.deadline for _, each in waiting[1:] if each.deadline]
-                if isinstance(event, Expired) and request.deadline and all(each > request.deadline for each in others):
-                    await asyncio.sleep(request.deadline.timestamp() - virtual_clock())
-                return event, request.id
-        return None
-
-    async def _choose_answer(self, call: Call, request: Request, name: str) -> ControlEvent:
-        rig, types = self._rig, request.event.answer_types()
-        fake = rig.fakes.get(call.node, ...)
-        if fake is not ... and not isinstance(fake, SearchStrategy):
-            try:
-                return to_event(await call_fake(fake, {"request": request.event}, {}), types)
-            except ValueError as error:
-                raise AnswerError(f"the fake of {call.node} gave an answer that does not fit: {error}") from None
-
-        def choose(draw: Draw) -> Any:
-            if fake is not ...:
-                return self._recordable(to_event(draw(fake), types))
-            kinds = [each for each in types if each is not Expired] * 2 + [Expired] * bool(request.deadline)
-            return self._recordable(draw(rig.events(self._choices.pick(draw, kinds, lambda kind: [kind.__name__]))))
-
-        event: ControlEvent = from_choice(self._choices.value(name, choose), types)
-        return event
-
     def _hear(self, _: int, record: Record | DisplayEvent) -> None:
         if isinstance(record, DisplayEvent) or self._store.is_down or self._is_stopped:
             return
@@ -310,11 +263,6 @@ class Play:
         call = recorder.follow(record)
         self._caller.pacer.note_progress()
         self.commits.append(self._place(KINDS[type(record)], call))
-        if recorder.machine.waiting:
-            scope = self._runner.conductor.live[self._run_id].state.scope
-            for key, execution in recorder.machine.waiting.items():
-                waiting = recorder.calls[key]
-                waiting.idempotency_key = waiting.idempotency_key or scope.digest(execution)
         if call and isinstance(record, Finished):
             self.depths.setdefault(call.node, self._choices.count)
             self._is_open |= isinstance(call.result, Expired) and not call.is_generated

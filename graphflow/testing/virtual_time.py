@@ -125,14 +125,16 @@ def _run(main: Coroutine[Any, Any, T]) -> T:
         return runner.run(main, context=loop.new_context())
 
 
-def outside_loop(func: Callable[[], T]) -> T:
+def outside_loop(func: Callable[[], T], *, in_thread: bool = False) -> T:
     """Call `func` where no event loop is running: here if possible, or else in a thread."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:
         pass
     else:
-        with ThreadPoolExecutor(1, "graphflow-virtual") as pool:
-            job: Future[T] = pool.submit(contextvars.copy_context().run, func)
-            return job.result()
-    return func()
+        in_thread = True
+    if not in_thread:
+        return func()
+    with ThreadPoolExecutor(1, "graphflow-virtual") as pool:
+        job: Future[T] = pool.submit(contextvars.copy_context().run, func)
+        return job.result()

@@ -11,7 +11,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.database import InMemoryExampleDatabase
 from pydantic import ConfigDict, field_validator
@@ -92,6 +92,33 @@ def test_a_failing_story_opens_in_the_viewer(tmp_path):
 async def test_it_works_from_an_async_test():
     assert check(one_step(abs), **FEW).edge_coverage == 1.0
     assert violation(one_step(lambda n: 1 // n)).kind == "exception"
+
+
+@settings(max_examples=3, deadline=None)
+@given(st.integers(1, 5))
+def test_it_works_inside_a_hypothesis_test(factor):
+    assert check(one_step(lambda n: n * factor), max_examples=12).examples == 12
+
+
+def test_answers_that_are_open_together_come_in_either_order():
+    async def spread(start: Number) -> list[A]:
+        return [A(n=1), A(n=2)]
+
+    async def ask(item: A) -> InputRequest[B]:
+        return InputRequest[B](prompt=str(item.n))
+
+    async def finish(answers: list[B]) -> StopEvent:
+        return StopEvent(result=[each.n for each in answers])
+
+    orders = set()
+
+    def note(trace):
+        orders.add(tuple(each.args["request"].prompt for each in trace.calls("ask.input")))
+        return trace.output.result == [1, 2]
+
+    fakes = {"ask.input": lambda request: {"n": int(request.prompt)}}
+    check(graph(spread, ask, finish), invariants=[note], fakes=fakes, faults=False, **FEW)
+    assert orders == {("1", "2"), ("2", "1")}
 
 
 def test_a_seed_gives_the_same_stories_and_another_seed_others():

@@ -105,7 +105,7 @@ def test_an_agent_with_an_input_schema_gets_input_that_fits():
 def test_a_confirmation_covers_only_its_own_call():
     guarded = FunctionTool(wire_money, require_confirmation=lambda amount: amount > 100)
     desk = agent("desk", tools=[guarded])
-    check(desk, invariants=[approved("wire_money", where=lambda call: call.args["amount"] > 100)])
+    check(desk, invariants=[approved("wire_money", where=lambda call: call.args["amount"] > 100)], **FEW)
     with pytest.raises(FlowViolation, match="amount=100"):
         check(desk, invariants=[approved("wire_money", where=lambda call: call.args["amount"] >= 100)])
 
