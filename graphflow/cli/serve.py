@@ -18,10 +18,9 @@ def serve(
     allow_host: Annotated[list[str] | None, option("NAME", "A name that it is reached by.", "--allow-host")] = None,
     allow_origin: Annotated[list[str] | None, option("URL", "A site that may call it.", "--allow-origin")] = None,
     auth: Annotated[str | None, option("MODULE:NAME", "A function from a request to its user.", "--auth")] = None,
+    user: Annotated[str | None, option("ID", "Take the token's holder to be this user.", "--user")] = None,
     show_errors: Annotated[bool, typer.Option("--show-errors", help="Send exceptions' texts to callers.")] = False,
-    temporal: Annotated[
-        str | None, option("HOST:PORT", "Leave runs to Temporal's workers.", "--temporal")
-    ] = None,
+    temporal: Annotated[str | None, option("HOST:PORT", "Leave runs to Temporal's workers.", "--temporal")] = None,
     tracing: Annotated[bool, typer.Option("--tracing", help="Make OpenTelemetry spans.")] = False,
     flags: RunnerFlags,
 ) -> None:
@@ -40,13 +39,16 @@ def serve(
         def format(self, record: logging.LogRecord) -> str:
             return clean(super().format(record))
 
+    if auth and user:
+        raise typer.BadParameter("it is --auth that says who the user is", param_hint="--user")
+    holder = access.User(user, may_edit_profiles=True, may_set_state=True) if user else None
     runners = [make_runner(target, **asdict(flags), temporal=temporal, tracing=tracing or None) for target in targets]
     given = access.given_token()  # only now, as a target's .env may set it
     token = given or (None if auth else app.new_token())
     served = app.create_app(
         runners,
         token=token,
-        auth=_hook(auth) if auth else None,
+        auth=_hook(auth) if auth else (lambda _: holder) if holder else None,
         hosts=[host, *(allow_host or ())],
         origins=allow_origin or (),
         show_errors=show_errors,

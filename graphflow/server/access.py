@@ -23,6 +23,8 @@ class User:
 
     id: str
     _: KW_ONLY
+    may_answer: bool = True
+    """Turn it off where a flow's requests are for somebody else than the session's owner, such as a manager."""
     may_edit_profiles: bool = False
     may_set_state: bool = False
     """State is where a flow keeps what it trusts, such as a customer's plan, so writing it is a right."""

@@ -32,6 +32,11 @@ def _schema_of(event: type[BaseModel]) -> dict[str, Any]:
     return event.model_json_schema(schema_generator=_Lenient)
 
 
+def input_schema(graph: Graph) -> type[BaseModel] | None:
+    """An agent that has one is started by a message too, but only by one whose text fits it."""
+    return getattr(graph.meta.get("agent"), "input_schema", None)
+
+
 class Forms:
     """A label is the translation `form.FIELD.title` (or `.description`), else the field's own, in this locale."""
 

@@ -73,6 +73,7 @@ class Form(BaseModel):
 
 class Me(BaseModel):
     user: str | None = Field(description="Null for the holder of the server's token.")
+    may_answer: bool
     may_edit_profiles: bool
 
 

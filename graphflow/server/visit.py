@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import Depends, Path, Query, Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
 
 from graphflow.agents.events import Confirmation
 from graphflow.engine.store import RunInfo, SessionInfo
-from graphflow.events import ControlEvent, UserMessageEvent
+from graphflow.events import ControlEvent, Expired, UserMessageEvent
+from graphflow.graph.model import EventType
 from graphflow.runtime.errors import InputError, NotFound, WrongUser
 from graphflow.runtime.inputs import start_event, to_event
 from graphflow.runtime.runner import Runner
 from graphflow.server import shapes
 from graphflow.server.access import User
+from graphflow.server.forms import input_schema
 from graphflow.server.gate import USER
 from graphflow.server.refusals import Refusal
 from graphflow.server.service import Service
@@ -80,21 +84,25 @@ class Visit:
 
     async def resume(self, run_id: str, answer: Any, request: str | None) -> None:
         """For a run that has been found to be the caller's."""
-        if self.user and isinstance(answer, Mapping):
+        if self.user and answer is not None:
             requests = [each for each in (await self.runner.result(run_id)).requests if request in (None, each.id)]
-            if len(requests) == 1:
-                answer, request = self.signed(answer, requests[0].event.answer_types()), requests[0].id
+            if len(requests) != 1:
+                reason = "several open requests; say which, with `request`" if requests else "no such open request"
+                raise Refusal(409, f"the run {run_id} has {reason}")
+            answer, request = self.signed(answer, requests[0].event.answer_types()), requests[0].id
         await self.runner.start_resume(run_id, answer, request=request)
 
-    def signed(self, answer: Any, types: Any) -> Any:
-        """A confirmation says who gave it, and a user cannot put another's name there."""
+    def signed(self, answer: Any, types: Sequence[EventType]) -> Any:
+        """Every answer passes here. A confirmation says who gave it, and a user cannot put another's name there."""
+        if self.user is None:
+            return answer
+        if not self.user.may_answer:
+            raise Refusal(403, "you may not answer requests")
         try:
-            event = to_event(answer, types)
-        except ValueError:
-            return answer  # the runner refuses it, and says why
-        if self.user and isinstance(event, Confirmation):
-            return event.model_copy(update={"by": self.user.id})
-        return answer
+            event = to_event(answer, [each for each in types if each is not Expired])
+        except ValueError as error:
+            raise Refusal(422, f"the answer does not fit: {error}") from None
+        return event.model_copy(update={"by": self.user.id}) if isinstance(event, Confirmation) else event
 
     def _start_event(self, order: shapes.StartRun) -> ControlEvent:
         try:
@@ -102,6 +110,12 @@ class Visit:
         except InputError as error:
             # The error itself names files of this machine; its cause does not.
             raise InputError(f"the input does not fit {self.runner.app}: {error.__context__ or error}") from None
+        if (schema := input_schema(self.runner.graph)) and isinstance(event, UserMessageEvent):
+            # The agent checks this too, but by then it is a failure, whose text the caller is not shown.
+            try:
+                schema.model_validate_json(event.text)
+            except ValidationError as error:
+                raise RequestValidationError(error.errors()) from None
         addresses = [each.uri for each in event.attachments] if isinstance(event, UserMessageEvent) else []
         if self.user and any(uri and not uri.startswith("https://") for uri in addresses):
             # A provider would read gs:// and the like with the server's rights, not the user's.

@@ -6,9 +6,12 @@ from contextlib import aclosing
 import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
+from pydantic import BaseModel
 
-from graphflow import EventDisplayer, Runner, StopEvent, UserMessageEvent
+from graphflow import Agent, EventDisplayer, Runner, StopEvent, UserMessageEvent
 from graphflow.server import ServerError, create_app
+from graphflow.testing import ScriptedModel
+from tests.distributed.conftest import cluster, temporal  # noqa: F401
 from tests.flows import A, Go, flow
 from tests.server.conftest import TOKEN
 from tests.server.served import Greeter, review
@@ -183,6 +186,28 @@ async def test_mounted_under_a_prefix_it_resumes_interrupted_runs(host, sqlite_u
     del client.headers["Authorization"]
     statuses = [(await client.get(f"/a/flows/{path}")).status_code for path in ("", "healthz", "api/sessions")]
     assert statuses == [200, 200, 401]
+
+
+async def test_an_agent_s_input_schema_is_its_form_and_is_checked_at_once(serve):
+    class Order(BaseModel):
+        number: int
+
+    client = await serve(
+        Agent(name="clerk", model=ScriptedModel(["Noted."]), instruction="Note it.", input_schema=Order)
+    )
+    (described,) = await client.ok("GET", "/api/flows")
+    assert (described["takes_text"], described["inputs"][0]["schema"]["required"]) == (False, ["number"])
+    refused = await client.post("/api/runs", json={"input": {"number": "x"}})
+    assert (refused.status_code, refused.json()["problems"][0]["path"]) == (422, ["number"])
+    assert (await client.run({"number": 7}))["text"] == "Noted."
+
+
+async def test_on_temporal_workers_run_what_is_started_and_answered_here(serve, cluster):  # noqa: F811
+    client = await serve(await cluster.of(review))
+    run = await client.run({"title": "it"})
+    await client.ok("POST", f"/api/runs/{run['run_id']}/answer", {"answer": {"approved": True, "note": "far"}})
+    assert (await client.events(run))[-1]["text"] == "True far"
+    assert [each async for each in client.messages(f"/api/runs/{run['run_id']}/graph")][-1]["status"] == "completed"
 
 
 def test_a_test_client_needs_no_lifespan():

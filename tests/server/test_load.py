@@ -1,6 +1,7 @@
 """Many streams at once, and a reader who does not read."""
 
 import asyncio
+import resource
 import tracemalloc
 
 from graphflow import EventDisplayer, StopEvent, UserMessageEvent
@@ -21,6 +22,8 @@ async def ask(client, text, run_id):
 
 
 async def test_500_runs_stream_at_once_and_none_is_lost(serve, sqlite_url):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))  # both ends of each connection are here
     everybody = asyncio.Barrier(500)
 
     async def speak(message: UserMessageEvent, displayer: EventDisplayer) -> StopEvent:

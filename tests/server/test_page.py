@@ -2,14 +2,18 @@
 
 import asyncio
 import os
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Literal
 
 from fastapi import FastAPI
 from google.genai import types
 from playwright.async_api import expect
+from pydantic import BaseModel
 
 from examples.refund.agent import root_agent as refunds
 from examples.support_desk.agent import root_agent as desk
-from graphflow import EventDisplayer, Retry, StopEvent, UserMessageEvent
+from graphflow import AgentConfig, EventDisplayer, LocaleString, Retry, StopEvent, UserMessageEvent, Workflow, step
 from graphflow.server import User, create_app
 from graphflow.testing import ScriptedModel, call
 from tests.flows import flow
@@ -84,6 +88,9 @@ async def test_text_stays_text_and_transfers_are_shown(serve, page):
     await expect(page.locator(".sessions b")).to_contain_text("<img src=x")
     await expect(page.locator(".tool[data-outcome=error]")).to_contain_text("There is no invoice <img")
     await picture(page, "dark")
+    await page.set_viewport_size({"width": 390, "height": 760})
+    assert await page.evaluate("document.documentElement.scrollWidth") == 390
+    await picture(page, "phone")
     assert await page.locator("body img, body script").count() == 0
     assert await page.evaluate("window.owned") is None
 
@@ -159,6 +166,63 @@ async def test_forms_start_a_run_and_answer_its_request(serve, page):
     await expect(page.locator(".request")).to_have_count(0)
     await page.get_by_role("link", name="the report").click()
     await expect(page.locator(".bubble.agent")).to_have_text(["True fine"])
+
+
+class Circle(BaseModel):
+    kind: Literal["circle"] = "circle"
+    radius: float = 1
+
+
+class Square(BaseModel):
+    kind: Literal["square"] = "square"
+    side: int = 2
+
+
+class Tree(BaseModel):
+    child: "Tree | None" = None
+
+
+class Rich(AgentConfig):
+    shape: Circle | Square = Square()
+    limits: dict[str, int] = {"a": 1, "b": 2}
+    welcome: LocaleString = LocaleString(en="Hi")
+    tree: Tree | None = None
+    pair: tuple[int, str] = (1, "x")
+    since: datetime = datetime(2030, 1, 2, 3, 4, 5, tzinfo=UTC)
+    cap: int | None = 5
+    prompt: str = "Two\nlines"
+    price: Decimal = Decimal("1.50")
+
+
+async def test_a_form_gives_back_every_kind_of_value(serve, page):
+    class Echo(Workflow):
+        config = Rich()
+
+        @step
+        async def echo(self, message: UserMessageEvent, config: Rich) -> StopEvent:
+            return StopEvent(result=config.model_dump(mode="json"))
+
+    client = await serve(Echo)
+    await visit(page, client)
+    await page.get_by_role("link", name="Profiles").click()
+    await page.get_by_label("Profile name").fill("p")
+    await button(page, "Save").click()
+    await expect(page.get_by_text("Saved.")).to_be_visible()
+    assert (await client.ok("GET", "/api/profiles/p"))["values"] == {}
+
+    await page.get_by_label("Shape").select_option("Circle")
+    await page.get_by_label("Radius").fill("2.5")
+    await button(page, "Remove").first.click()
+    await page.get_by_label("Tree").select_option("Tree")
+    await page.get_by_label("Cap").fill("")
+    await page.get_by_label("Prompt").fill("")
+    await page.get_by_label("Pair").fill('[2, "y"]')
+    async with page.expect_response(lambda response: response.request.method == "PUT"):
+        await button(page, "Save").click()
+    await picture(page, "rich")
+    changes = {"shape": Circle(radius=2.5), "limits": {"b": 2}, "tree": Tree(), "cap": None, "prompt": ""}
+    expected = Rich(**changes, pair=(2, "y")).model_dump(mode="json")
+    assert (await client.run("go", profile="p"))["output"]["data"]["result"] == expected
 
 
 async def test_labels_follow_the_locale_and_a_token_is_asked_for(serve, page):

@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack, aclosing, suppress
 from pathlib import Path
 
 import pytest
+from playwright.async_api import expect
 
 from tests.server.conftest import client_for
 
@@ -66,6 +67,31 @@ async def test_after_a_signal_the_next_server_finishes_every_run(launch, tmp_pat
     assert (tmp_path / "begun").read_text().split() == names
 
 
+async def test_a_running_server_takes_over_from_one_that_died(launch):
+    first, second = await launch("lingering", LINGER="1"), await launch("lingering", "--user", "ada")
+    await first.client.ok("POST", "/api/runs", {"input": "r", "run_id": "r", "user": "ada"})
+    seen = []
+    async for message in second.client.messages("/api/runs/r/events"):
+        if message["type"] == "finished" and message["node"] == "begin":
+            first.kill()
+        seen.append(message["type"])
+    assert seen == ["started", "finished", "resumed", "chunk", "finished", "ended", "result"]
+
+
+async def test_the_page_carries_on_across_a_restart(launch, page):
+    first = await launch("lingering", LINGER="1")
+    await page.goto(first.line.split()[-1])
+    await page.get_by_label("Message").fill("still here")
+    await page.keyboard.press("Enter")
+    await expect(page.locator(".bubble.agent")).to_have_text(["waiting"], timeout=20_000)
+    first.kill()
+    await first.wait()
+    await launch("lingering", "--port", str(first.client.base_url.port), GRAPHFLOW_TOKEN=first.token)
+    await expect(page.locator(".bubble")).to_have_text(["still here", "waiting", "still here"], timeout=30_000)
+    await expect(page.locator(".gf-outcome")).to_have_text("completed", timeout=20_000)
+    page.errors[:] = [each for each in page.errors if "net::ERR_" not in each]
+
+
 async def test_a_port_that_is_taken_is_a_plain_error(launch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         process = await launch("review", "--port", str(taken.getsockname()[1]))
@@ -83,7 +109,7 @@ async def test_schemathesis_finds_no_500_and_no_answer_outside_the_schema(launch
     await server.client.ok("PUT", "/api/profiles/0", {})
     assert [each["user"] for each in await server.client.ok("GET", "/api/sessions")] == ["ada"]
     options = (
-        "--checks not_a_server_error,response_schema_conformance,status_code_conformance --phases examples,fuzzing "
+        "--checks not_a_server_error,response_schema_conformance,status_code_conformance "
         f"--max-examples {os.environ.get('FUZZ_EXAMPLES', 15)} --seed 1 --suppress-health-check all"
     )
     command = Path(sys.executable).with_name("schemathesis"), "run", str(server.client.base_url.join("/openapi.json"))

@@ -118,6 +118,15 @@ async def test_a_confirmation_is_signed_by_whoever_gave_it(serve):
     assert [each["data"]["by"] for each in events if each["type"] == "Confirmation"] == ["ada"]
 
 
+async def test_a_user_may_be_kept_from_answering_and_none_can_make_a_request_expire(serve):
+    client = await serve(review, auth=lambda request: User("ada", may_answer="x-trusted" in request.headers))
+    await client.run({"title": "it", "seconds": 1000}, session="s", run_id="r")
+    for path, key in (("runs/r/answer", "answer"), ("runs/r/resume", "answer"), ("sessions/s/send", "event")):
+        assert (await client.post(f"/api/{path}", json={key: {"approved": True}})).status_code == 403
+        assert (await client.post(f"/api/{path}", json={key: {}}, headers={"X-Trusted": "1"})).status_code == 422
+    assert (await client.ok("GET", "/api/runs/r"))["status"] == "paused"
+
+
 async def test_bodies_past_a_limit_or_unfit_to_store_are_refused(serve):
     client = await serve(Greeter, max_body_bytes=5000)
 

@@ -10,7 +10,7 @@ from graphflow.runtime.inputs import takes_text
 from graphflow.runtime.runner import Runner
 from graphflow.server import shapes
 from graphflow.server.encoding import Json
-from graphflow.server.forms import Forms
+from graphflow.server.forms import Forms, input_schema
 from graphflow.server.gate import USER
 from graphflow.server.views import View
 from graphflow.server.visit import LabelLocale, Visiting, service_of
@@ -22,7 +22,9 @@ router = APIRouter(tags=["flows"])
 async def get_me(request: Request) -> shapes.Me:
     """Who the server takes the caller to be."""
     user = request.scope[USER]
-    return shapes.Me(user=user and user.id, may_edit_profiles=user is None or user.may_edit_profiles)
+    if user is None:
+        return shapes.Me(user=None, may_answer=True, may_edit_profiles=True)
+    return shapes.Me(user=user.id, may_answer=user.may_answer, may_edit_profiles=user.may_edit_profiles)
 
 
 @router.get("/flows", response_model=list[shapes.Flow])
@@ -36,17 +38,18 @@ async def get_graph(
     visit: Visiting,
     format: Literal["json", "mermaid", "dot"] = "json",
     depth: Annotated[int | None, Query(ge=0, description="How far sub-graphs are opened.")] = None,
+    direction: Literal["down", "right"] | None = None,
 ) -> Response:
     """The flow's nodes and edges, as the viewer takes them, or as the source of a diagram."""
+    options = visualize.DrawOptions(depth=depth, direction=direction, locale=visit.locale)
     if format == "json":
-        return Json(visualize.viewer_data(visit.runner.graph, depth=depth, locale=visit.locale))
+        return Json(visualize.viewer_data(visit.runner.graph, **options))
     write = visualize.to_mermaid if format == "mermaid" else visualize.to_dot
-    return PlainTextResponse(write(visit.runner.graph, depth=depth, locale=visit.locale))
+    return PlainTextResponse(write(visit.runner.graph, **options))
 
 
 def _described(runner: Runner, locale: str | None) -> View:
-    # An agent with an input schema is started by a message too, but only one that fits that schema will do.
-    schema = getattr(runner.graph.meta.get("agent"), "input_schema", None)
+    schema = input_schema(runner.graph)
     return {
         "name": runner.app,
         "takes_text": schema is None and takes_text(runner.graph),

@@ -131,8 +131,8 @@ async def list_requests(
     visit: Visiting, session: shapes.Id | None = None, limit: Limit = 100, offset: Offset = 0
 ) -> Response:
     """The open requests in the caller's sessions, each with the JSON Schemas of its answers."""
-    requests = await visit.runner.pending(user=visit.user_id, session=session)
-    return Json([request_view(visit, each) for each in requests[offset : offset + limit]])
+    requests = await visit.runner.pending(user=visit.user_id, session=session, limit=offset + limit)
+    return Json([request_view(visit, each) for each in requests[offset:]])
 
 
 async def _reply(visit: Visit, request: Request, run_id: str, after: int, wait: bool) -> Response:

@@ -54,6 +54,7 @@ export function chatView({ api, flow, graph, place, link, refresh, complain }) {
     const isOpen = run.status === "running" || run.status === "paused";
     [status.textContent, status.dataset.status] = [isOpen ? t(run.status) : "", run.status];
     [send.disabled, stop.hidden] = [isOpen, !isOpen];
+    composer.classList.toggle("is-open", isOpen);
     if (run.requests) showCards(cards, run.requests, (request) => requestCard(api, request, () => answered(request)));
     const lines = (run.errors ?? []).slice(-5).map((each) => html("p", {}, t("failedAt", each.node ?? flow.name, each.message ?? each.error_type)));
     const help = run.errors?.[0]?.message === null && html("small", {}, t("seeLog"));
@@ -166,6 +167,7 @@ export function chatView({ api, flow, graph, place, link, refresh, complain }) {
     element: html("main", { class: "chat" }, html("section", { class: "talk" }, scroller, composer), picture),
     begin() {
       viewer = mount(picture, graph, { compact: true });
+      picture.querySelector("[type=search]").placeholder = t("search");
       if (isChat) box.focus();
       load().catch(complain);
     },

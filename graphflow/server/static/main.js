@@ -55,7 +55,8 @@ async function main() {
   const [me, flows] = await Promise.all([new Api().get("me"), new Api().get("flows")]);
   const flow = flows.find((each) => each.name === place.flow) ?? flows[0];
   const api = new Api(flow.name);
-  const graph = await api.get("graph");
+  root.classList.toggle("only-watches", !me.may_answer);
+  const graph = await api.get("graph", { direction: innerWidth > 1000 ? "down" : "right" });
   const link = (to) => `#${new URLSearchParams({ ...(flows.length > 1 && { flow: flow.name }), ...to })}`;
   const views = { chat: chatView, requests: requestsView, ...(flow.has_config && me.may_edit_profiles && { profiles: profilesView }) };
   let [view, limit, listed, asked] = [null, PAGE, "", 0];

@@ -6,6 +6,7 @@ const WORDS = {
   profiles: ["Profiles", "Profile", "Profils", "Profili"],
   sessions: ["Sessions", "Sitzungen", "Sessions", "Sessioni"],
   graph: ["Graph", "Graph", "Graphe", "Grafo"],
+  search: ["Search", "Suchen", "Rechercher", "Cerca"],
   flow: ["Flow", "Ablauf", "Flux", "Flusso"],
   language: ["Language", "Sprache", "Langue", "Lingua"],
   theme: ["Light or dark", "Hell oder dunkel", "Clair ou sombre", "Chiaro o scuro"],
