@@ -27,11 +27,23 @@ EMPTY = Cell(MISSING, "")
 class Ledger:
     """The `session` and `artifacts` spaces last for the session; the `run` space is emptied when a run starts."""
 
-    __slots__ = ("cells", "logs")
+    __slots__ = ("cells", "logs", "settled", "views")
 
     def __init__(self) -> None:
         self.cells: dict[SpaceName, dict[str, Cell]] = {"session": {}, "run": {}, "artifacts": {}}
         self.logs: dict[tuple[SpaceName, str], list[Any]] = {}
+        self.settled: dict[tuple[SpaceName, str], int] = {}
+        """How many entries of each log are from earlier runs."""
+        self.views: dict[object, Any] = {}
+        """For what a reader has made of those entries, so that the next run need not. Copies share the values."""
+
+    def copy(self) -> Ledger:
+        """Values and entries are never changed in place, so they are shared."""
+        other = Ledger()
+        other.cells = {space: cells.copy() for space, cells in self.cells.items()}
+        other.logs = {name: log.copy() for name, log in self.logs.items()}
+        other.settled, other.views = self.settled, self.views.copy()
+        return other
 
     def apply(self, changes: Iterable[Change], writer: str) -> None:
         for change in changes:
@@ -54,6 +66,7 @@ class Ledger:
         self.cells["run"] = {}
         if self.logs:
             self.logs = {name: log for name, log in self.logs.items() if name[0] != "run"}
+            self.settled = {name: len(log) for name, log in self.logs.items()}
 
     def values(self, space: SpaceName = "session") -> dict[str, Any]:
         """A copy that the caller may change."""

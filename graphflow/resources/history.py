@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from graphflow.engine.activation import Activation
 from graphflow.engine.records import SpaceName
@@ -96,10 +96,24 @@ class Chat:
         if self._read:
             fresh = [each for each in log[self._read :] if each.turn == self.turn and each.thread == self.thread]
         else:
-            fresh = _in_order(list(self._visible(log)))
+            ledger = activation.run.ledger
+            settled = ledger.settled.get((self._space, self._name), 0)
+            if settled and self._recalls:
+                self._contents = self._earlier_runs(ledger.views, log, settled).copy()
+            fresh = _in_order(list(self._visible(log[settled:])))
         self._read = len(log)
         self._absorb(fresh)
         return self._contents.copy()
+
+    def _earlier_runs(self, views: dict[object, Any], log: Sequence[Message], settled: int) -> list[types.Content]:
+        """No thread outlives its run, so these read the same in all of this author's turns, and are read only once."""
+        key = (Chat, self._space, self._name, self.author)
+        reader = Chat((self._space, self._name), self.author, "", 0)
+        read, contents = views.get(key, (0, ()))
+        reader._contents += contents
+        reader._absorb(_in_order(list(log[read:settled])))
+        views[key] = settled, reader._contents
+        return reader._contents
 
     def _visible(self, log: Sequence[Message]) -> Iterator[Message]:
         in_thread = in_turn = False
