@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import takewhile
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from graphflow.engine.faults import RecordError
@@ -17,7 +16,7 @@ from graphflow.graph.routing import OutputError
 from graphflow.runtime.errors import AnswerError
 from graphflow.runtime.inputs import to_answer
 from graphflow.runtime.outcome import Cancelled
-from graphflow.runtime.requests import asked, due_at, request_id
+from graphflow.runtime.requests import OpenRequests, asked, due_at, request_id
 
 _SHORTEST_WAIT = 0.05
 """A run with nothing else to do pauses within this time, whatever its deadline, and does not race its own timer."""
@@ -29,8 +28,8 @@ class Answers:
         self._run = scheduler.run
         self._timer: asyncio.TimerHandle | None = None
         self._due = float("inf")
-        self._watched = 0
-        """The requests opened before this position of the run count in `_due` already."""
+        self._requests: OpenRequests = self._run.scratch.get(OpenRequests) or OpenRequests(scheduler.machine)
+        self._run.scratch[OpenRequests] = self._requests
         self._reading_soon = False
         self._used: set[str] = set()
 
@@ -85,23 +84,23 @@ class Answers:
             mail = open_letter(letter)
             if mail.cancel == self._run.run_id:
                 yield letter.key, None, None
-            for execution in self._open() if letter.key not in self._used else ():
-                if mail.request in (None, request_id(self._run, execution)):
-                    event = mail.answer_for(execution)
-                    if event is not None and _has_a_route(execution, event):
-                        yield letter.key, execution, event
-                        break
+            for execution in self._open(mail.request) if letter.key not in self._used else ():
+                event = mail.answer_for(execution)
+                if event is not None and _has_a_route(execution, event):
+                    yield letter.key, execution, event
+                    break
 
     def expire_due(self) -> bool:
         """Deliver `Expired` wherever a deadline has passed. Returns whether there was any."""
-        now = self._run.settings.clock()
-        overdue = [each for each in self._open() if (due := due_at(each)) is not None and due <= now]
-        for execution in overdue:
-            self._decide(execution, Expired())
-        return bool(overdue)
+        now, expired = self._run.settings.clock(), False
+        while (first := self._requests.earliest(self._scheduler.is_decided)) and first[0] <= now:
+            self._decide(first[1], Expired())
+            expired = True
+        return expired
 
     def earliest_deadline(self) -> float | None:
-        return _earliest(self._open())
+        first = self._requests.earliest(self._scheduler.is_decided)
+        return first[0] if first else None
 
     def close(self) -> None:
         if self._timer is not None:
@@ -111,16 +110,17 @@ class Answers:
         settings = self._run.settings
         return await settings.store.inbox(settings.app, self._run.session_id)
 
-    def _open(self) -> Iterator[Execution]:
+    def _open(self, request: str | None = None) -> Iterator[Execution]:
+        """The requests that have no answer yet: all, or the one with that id."""
         scheduler = self._scheduler
-        return (each for each in scheduler.machine.waiting.values() if not scheduler.is_decided(each))
+        found = scheduler.machine.waiting.values() if request is None else [self._requests.named(self._run, request)]
+        return (each for each in found if each and not scheduler.is_decided(each))
 
     def _choose(self, request: str | None, known_up_to: float) -> Execution:
         run = self._run
         if request is not None:
-            for execution in self._open():
-                if request_id(run, execution) == request:
-                    return execution
+            for execution in self._open(str(request)):
+                return execution
             raise AnswerError(f"the run {run.run_id} has no open request {request}; it may have been answered already")
         choices = [each for each in self._open() if each.asked[0] < known_up_to]
         if not choices:
@@ -142,10 +142,7 @@ class Answers:
 
     def _watch_deadlines(self) -> None:
         """While other branches keep the run alive, deadlines are met here. Once it is paused, `wake_due` meets them."""
-        machine = self._scheduler.machine
-        new = takewhile(lambda each: each.asked[0] >= self._watched, reversed(machine.waiting.values()))
-        due = _earliest(each for each in new if not self._scheduler.is_decided(each))
-        self._watched = machine.position
+        due = self.earliest_deadline()
         if due is not None and due < self._due:
             self.close()
             self._due = due
@@ -155,12 +152,8 @@ class Answers:
     async def _on_deadline(self) -> None:
         await self.deliver_inbox()
         self.expire_due()
-        self._timer, self._due, self._watched = None, float("inf"), 0
+        self._timer, self._due = None, float("inf")
         self._watch_deadlines()
-
-
-def _earliest(requests: Iterable[Execution]) -> float | None:
-    return min((due for each in requests if (due := due_at(each)) is not None), default=None)
 
 
 def _has_a_route(execution: Execution, event: ControlEvent) -> bool:
