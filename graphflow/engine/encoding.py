@@ -32,7 +32,7 @@ class Encoder:
 
     def __init__(self, layout: Layout, used: Iterable[str] = ()) -> None:
         self._layout = layout
-        self._used = set(used)
+        self.used = set(used)
 
     def encode(self, record: Record, execution: Execution | None = None) -> bytes:
         body = _without_events(record)
@@ -44,7 +44,7 @@ class Encoder:
         if uses:
             body["uses"] = uses
         payload = _to_json(body, record)
-        self._used.update(uses)
+        self.used.update(uses)
         return payload
 
     def _sent(
@@ -76,10 +76,10 @@ class Encoder:
     def _note_uses(
         self, event: type[BaseModel], router: Router, layout: Layout, edges: Sequence[Edge], uses: dict[str, str]
     ) -> None:
-        if (name := event_use(event, router, layout)) not in self._used:
+        if (name := event_use(event, router, layout)) not in self.used:
             uses[name] = event_fingerprint(event)
         for edge in edges:
-            if edge.target != END and (site := layout.sites[edge.target]).name not in self._used:
+            if edge.target != END and (site := layout.sites[edge.target]).name not in self.used:
                 uses[site.name] = node_fingerprint(site)
 
 

@@ -45,6 +45,7 @@ class LiveRun:
             from graphflow.engine.encoding import Encoder
 
             encoder = Encoder(state.machine.layout, state.used)
+            state.used = encoder.used
         self.journal = Journal(state.scope, lease, state.first, state.records, encoder)
         self.scheduler = Scheduler(state.scope, state.machine, self.journal)
         self.scheduler.on_request = self._on_request
@@ -140,6 +141,7 @@ class LiveRun:
             record.effects = Effects(letter=cancel_key(scope.run_id))
         state.machine.apply(record)
         await self._write(record, outcome.status, due, checkpoint)
+        state.unsaved_bytes = 0 if checkpoint else state.unsaved_bytes + self.journal.bytes_written
 
     async def _write(
         self, record: Record, status: RunStatus, due: float | None = None, checkpoint: Checkpoint | None = None

@@ -29,12 +29,16 @@ class RunResult:
         self.output: Any = machine.top.ending if status in ("completed", "escalated") else None
         """The stop or escalation event."""
         self._run = run
-        self._machine = machine
+        self._layout = machine.layout
+        # The machine of a paused run goes on when the run does.
+        self._waiting = list(machine.waiting.values()) if status in ("paused", "running") else ()
+        self._tolerated = tuple(machine.tolerated)
+        self._failure = machine.failure
         self._keep = keep  # a store in memory keeps an unnamed session for as long as its lease is referenced
 
     @property
     def graph(self) -> Graph:
-        return self._machine.layout.graph
+        return self._layout.graph
 
     @property
     def text(self) -> str:
@@ -61,18 +65,17 @@ class RunResult:
     @cached_property
     def requests(self) -> list[Request]:
         """What the run is waiting for."""
-        waiting = self._machine.waiting.values() if self.status in ("paused", "running") else ()
-        return [describe(self._run, execution) for execution in waiting]
+        return [describe(self._run, execution) for execution in self._waiting]
 
     @property
     def tolerated(self) -> list[ExceptionEvent]:
         """The failures that ended only their own branch."""
-        return list(self._machine.tolerated)
+        return list(self._tolerated)
 
     @cached_property
     def errors(self) -> list[ExceptionEvent]:
         """The failures that were tolerated, then the one that failed the run, if any did."""
-        errors, failure = self.tolerated, self._machine.failure
+        errors, failure = self.tolerated, self._failure
         return [*errors, failure.at_origin()] if failure else errors
 
     @cached_property
