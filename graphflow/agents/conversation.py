@@ -29,9 +29,7 @@ def build_conversation(compiler: Compiler, host: Member, is_entry: bool) -> Grap
     takes = Turn | TransferEvent | EscalationEvent
     for member in (*circle, *visitors):
         graph = compiler.graph_of(member) if member in visitors else compiler.turn_graph(member)
-        # One of them runs at a time, so there is no race to look for among their many transfer edges.
-        builder.add_member(member, graph, takes, writes=())
-        builder.take_writes(graph)
+        builder.add_member(member, graph, takes)
 
     # Those whose transfers are not all known beforehand: a tool's actions in them may name anybody.
     free = [
@@ -56,7 +54,7 @@ def build_conversation(compiler: Compiler, host: Member, is_entry: bool) -> Grap
 
     inputs = union([builder.start_event, TransferEvent] if free else [builder.start_event])
     node = typed(route, [Turn, TransferEvent] if leaves else [Turn], event=inputs, context=InvocationContext)
-    router = builder.add_helper(node, "route", possible=[TransferEvent], writes=builder.writes)
+    router = builder.add_helper(node, "route", possible=[TransferEvent])
     builder.add_edge(START, router, on=builder.start_event)
     for member in (*circle, *visitors):
         name, endings = member.name, builder.endings(member.name)

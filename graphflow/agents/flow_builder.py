@@ -54,7 +54,6 @@ class TreeBuilder(GraphBuilder):
         self.start_event: EventType = UserMessageEvent if is_entry else Turn
         self._taken = {each.name for each in member.walk()} | {tool.name for tool in member.tools}
         self._endings: dict[str, Endings] = {}
-        self.writes = [agent.output_key] if agent.output_key else []
 
     def free_name(self, name: str) -> str:
         """This name, or one like it if a tool or an agent has it."""
@@ -73,10 +72,6 @@ class TreeBuilder(GraphBuilder):
     def endings(self, child: str) -> Endings:
         """How a child that has been added can end: `AgentReply`, and perhaps `EscalationEvent` or `TransferEvent`."""
         return self._endings[child]
-
-    def take_writes(self, graph: Graph) -> None:
-        """Count a sub-graph's output keys as this agent's, for one that is added with `writes=()`."""
-        self.writes += [key for node in graph.nodes.values() for key in node.writes]
 
     def refuse(self, message: str, fix: str) -> None:
         """Report a compile error. The message goes on from the agent's name."""
@@ -126,6 +121,11 @@ class FlowBuilder(TreeBuilder):
         self._begin, self._finish = self.free_name("begin"), self.free_name("finish")
         self._wired: set[tuple[str, EventType | None]] = set()
         self._own_endings: Endings = {}
+        self._taken_writes: list[str] = []
+
+    def take_writes(self, graph: Graph) -> None:
+        """Count a sub-graph's output keys as this agent's, for one whose turns are ordered by more than edges."""
+        self._taken_writes += [key for node in graph.nodes.values() for key in node.writes]
 
     def add_child(self, child: Flow, *, branch: int | None = None, **options: Unpack[FrontEndOptions]) -> str:
         """Add one of `children`, and return its node's name. Children on different `branch`es do not see each other."""
@@ -188,15 +188,15 @@ class FlowBuilder(TreeBuilder):
         self._taken -= {self._begin, self._finish}
         skips = [AgentReply] if self.member.hooks.before_agent else []
         begin = typed(turns.begin, [Turn, *skips], event=self.start_event, context=InvocationContext)
-        # The race check is told of the writes here, since this node plainly runs once in each turn.
-        self.add_helper(begin, self._begin, possible=skips, writes=self.writes)
+        self.add_helper(begin, self._begin, possible=skips, writes=self._taken_writes)
         GraphBuilder.add_edge(self, START, self._begin, on=self.start_event)
         if any(edge.target == self._finish for edge in self._edges):
             endings = self._own_endings | {AgentReply: False}
             takes = union([Done, StopEvent, EscalationEvent])
             finish = typed(turns.finish, endings, event=takes, context=InvocationContext)
             possible = [each for each in endings if endings[each]]
-            self.add_helper(finish, self._finish, possible=possible)
+            writes = [self.agent.output_key] if self.agent.output_key else []
+            self.add_helper(finish, self._finish, possible=possible, writes=writes)
         graph = self.build()
         agent = self.agent
         if agent.output_key or agent.output_schema or agent.after_agent_callback:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from graphflow import CompileError, GraphBuilder
+from graphflow import CompileError, ControlEvent, GraphBuilder
 from tests.joins.flows import (
     Answer,
     Body,
@@ -193,6 +193,9 @@ def docs_or_title(go: Go) -> list[Doc] | Title: ...
 def answer_title(title: Title) -> Answer: ...
 def retitle(title: Title) -> Title | None: ...
 def collect_titles(titles: list[Title]) -> Answer: ...
+def docs_and_title(go: Go) -> tuple[list[Doc], Title]: ...
+def title_of(pages: list[Page]) -> Title: ...
+def page_or_title(go: Go) -> Page | Title: ...
 
 
 @pytest.mark.parametrize(
@@ -202,6 +205,9 @@ def collect_titles(titles: list[Title]) -> Answer: ...
         ((title, body, page, again), (title, body), "from parallel branches"),
         ((title, body, from_title, from_body, end), (end,), "from parallel branches"),
         ((docs, from_doc, collect), (from_doc,), "under a fan-out"),
+        ((docs_and_title, from_doc, title_of, answer_title), (answer_title,), "from parallel branches"),
+        ((docs, title, from_doc, title_of, answer_title), (answer_title,), "from parallel branches"),
+        ((page_or_title, title_of, answer_title), (answer_title,), "from parallel branches"),
     ],
 )
 def test_a_key_written_by_executions_that_can_overlap(nodes, writers, where):
@@ -220,9 +226,38 @@ def test_a_key_written_by_executions_that_can_overlap(nodes, writers, where):
         ((title, from_title, again), (title, from_title, again)),
         ((docs, from_doc, collect), (docs, collect)),
         ((docs_or_title, from_doc, collect, answer_title), (collect, answer_title)),
+        ((docs_or_title, from_doc, title_of, answer_title), (answer_title,)),
         ((title, retitle, collect_titles), (retitle, collect_titles)),
     ],
 )
 def test_sequences_joins_exclusive_branches_and_loops_may_share_a_key(nodes, writers):
     graph = with_writers(*nodes, writers=writers)
     assert [node.name for node in graph.nodes.values() if node.writes] == [each.__name__ for each in writers]
+
+
+def test_many_densely_connected_states_may_share_a_key():
+    class Move(ControlEvent):
+        to: str
+
+    def first(go: Go) -> Move: ...
+    def state(move: Move) -> Move | Answer: ...
+    def also(go: Go) -> None: ...
+
+    def machine(*extra_edges):
+        builder = GraphBuilder("flow")
+        builder.add_node(first)
+        builder.add_node(also)
+        names = [f"s{number}" for number in range(30)]
+        for name in names:
+            builder.add_node(state, name, writes=("summary",))
+        builder.add_edge("first", "s0")
+        for source in names:
+            for target in names:
+                builder.add_edge(source, target, on=Move, when={"to": target})
+        for source, target, to in extra_edges:
+            builder.add_edge(source, target, on=Move, when={"to": to})
+        return builder.build()
+
+    assert len(machine().edges) > 900
+    with pytest.raises(CompileError, match="output_key 'summary'"):
+        machine(("s3", "s4", "s5"))

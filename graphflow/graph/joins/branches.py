@@ -37,7 +37,24 @@ def any_together(vertex: Vertex, successors: Iterable[Vertex]) -> bool:
         return True
     if isinstance(vertex, Step) and not vertex.tuples:
         return False
+    if _is_switch(vertex, found):
+        return False
     return any(together(vertex, one, other) for one, other in combinations(found, 2))
+
+
+def _is_switch(vertex: Vertex, successors: list[Vertex]) -> bool:
+    """Whether each is taken for its own text in one field, save one for `otherwise`. This spares trying all pairs."""
+    if isinstance(vertex, Step) or vertex.kind == "twice":
+        return False
+    takers: dict[tuple[str, str] | None, Vertex] = {}
+    for successor in successors:
+        for edge in (wire.edge for wire in vertex.after[successor]):
+            field = next(iter(edge.guard.fields.items())) if edge and edge.guard and edge.guard.fields else None
+            if not (type(field[1]) is str if field else edge and edge.otherwise):
+                return False
+            if takers.setdefault(field, successor) is not successor:
+                return False
+    return len({field[0] for field in takers if field}) == 1
 
 
 def _take_one_event(one: Edge, other: Edge) -> bool:

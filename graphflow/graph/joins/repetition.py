@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
 from graphflow.graph.joins.branches import any_together, together
 from graphflow.graph.joins.search import cycles, members, spread, walk
@@ -55,6 +55,8 @@ class Repetition:
         """The ways into loops that have several and so no head, numbered by loop."""
         self._parallel: dict[Vertex, bool] = {}
         self._merges = {tree.root: 0}
+        self.splits = cache(lambda vertex: any_together(vertex, tree.after[vertex]))
+        """Whether one pass through a vertex can go on to two successors."""
 
     def weight(self, vertex: Vertex) -> Weight:
         """How much it repeats: fan-outs count most, then loops, then merges."""
@@ -165,6 +167,7 @@ class Repetition:
 
     def _widens(self, vertices: set[Vertex], way: set[Vertex]) -> bool:
         return any(
-            vertex.kind in ("item", "twice") or any_together(vertex, filter(way.__contains__, self.tree.after[vertex]))
+            vertex.kind in ("item", "twice")
+            or (self.splits(vertex) and any_together(vertex, filter(way.__contains__, self.tree.after[vertex])))
             for vertex in vertices
         )

@@ -8,11 +8,11 @@ from functools import cache
 from itertools import product, takewhile
 
 from graphflow.graph.joins.availability import Availability
-from graphflow.graph.joins.branches import together
+from graphflow.graph.joins.branches import any_together, together
 from graphflow.graph.joins.exclusions import Prerequisites, exclude
 from graphflow.graph.joins.placement import Placement
 from graphflow.graph.joins.refusals import problem
-from graphflow.graph.joins.search import members, walk
+from graphflow.graph.joins.search import members, spread, walk
 from graphflow.graph.joins.watches import Watches
 from graphflow.graph.joins.wiring import Step, Vertex, Wiring
 from graphflow.graph.problems import Problem
@@ -23,12 +23,13 @@ def racing_writes(wiring: Wiring, history: Availability, placement: Placement) -
     writers = [step for step in wiring.steps if step.role == "node" and step.node.writes]
     writers.sort(key=history.time.__getitem__)
     races = _Races(wiring, placement)
-    finished = races.finished_before(writers)
+    finished, forks = races.finished_before(writers), races.forks_before(writers)
     earlier: dict[str, int] = defaultdict(int)
     found = []
     for number, step in enumerate(writers):
         for key in dict.fromkeys(step.node.writes):
             rivals = (writers[each] for each in members(earlier[key] & ~finished[step]))
+            rivals = (other for other in rivals if forks[other] & forks[step])
             earlier[key] |= 1 << number
             if repeated := races.with_itself(step):
                 where = "under a fan-out" if repeated in placement.repetition.fans else "from parallel branches"
@@ -51,6 +52,8 @@ class _Races:
         self._branches_out = cache(lambda head: placement.repetition.branches_out([head]))
         self._prerequisites = Prerequisites(placement.repetition)
         self._watches = Watches(wiring, placement)
+        self._overlaps = cache(self._can_overlap)
+        self._causes: dict[Vertex, list[Vertex]] = {}
         self._awaiting: dict[Vertex, list[Step]] = defaultdict(list)
         for step, awaited in self._watches.awaited.items():
             for each, _ in awaited:
@@ -73,15 +76,59 @@ class _Races:
                     finished[vertex] |= feeding[awaited.number]
         return finished
 
+    def forks_before(self, writers: list[Step]) -> dict[Vertex, int]:
+        """The forks, as bits, that lead to a vertex and can start two ways to writers at once. A race needs one."""
+        tree = self._tree
+        leading = set(walk(writers, tree.before.__getitem__))
+        forks = (each for each in leading if any_together(each, filter(leading.__contains__, tree.after[each])))
+        return spread(tree.flow_order, tree.after, {fork: 1 << number for number, fork in enumerate(forks)}, {})
+
     def with_itself(self, step: Step) -> Vertex | None:
         """The fan-out or merge that lets two executions of the step overlap."""
         repetition = self._placement.repetition
         fans, _, merges = repetition.weight(step)
         if fans:
             return next(repetition.fans.upward(step))
-        if merges and (merge := next(filter(repetition.is_merge, repetition.plural.upward(step)), None)):
+        if merges and (merge := next(filter(self._overlaps, repetition.plural.upward(step)), None)):
             return merge
         return next((head for head in repetition.loops_around(step) if self._branches_out(head)), None)
+
+    def _can_overlap(self, merge: Vertex) -> bool:
+        """Whether parallel branches meet in it, counting a collector only on the branch that starts its list."""
+        tree = self._tree
+        if merge.kind == "twice" or not self._placement.repetition.is_merge(merge):
+            return merge.kind == "twice"
+        top = tree.parent[merge]
+        arcs: dict[Vertex, list[Vertex]] = defaultdict(list)
+
+        def back(vertex: Vertex) -> list[Vertex]:
+            causes = [] if vertex is top else self._causes_of(vertex)
+            if not all(tree.covers(top, each) for each in causes):
+                causes = tree.before[vertex]
+            found = [each for each in causes if not tree.covers(merge, each)]
+            for each in found:
+                arcs[each].append(vertex)
+            return found
+
+        way = list(walk([merge], back))
+        return any(
+            (each.kind in ("item", "twice") and each is not top and each is not merge) or any_together(each, arcs[each])
+            for each in way
+        )
+
+    def _causes_of(self, vertex: Vertex) -> list[Vertex]:
+        """What comes just before it. For a collector that is where its list starts, since it is skipped otherwise."""
+        if vertex not in self._causes:
+            self._causes[vertex] = before = self._tree.before[vertex]
+            awaited = self._watches.awaited.get(vertex, ()) if isinstance(vertex, Step) else ()
+            if watch := next((each for _, each in awaited if each.is_list and [each.key] == before), None):
+                starts = [start for start, lists in self._watches.starts.items() if lists >> watch.number & 1]
+                self._causes[vertex] = [each for each in starts if self._is_first(each, starts, watch.key)] or before
+        return self._causes[vertex]
+
+    def _is_first(self, start: Vertex, starts: list[Vertex], key: Vertex) -> bool:
+        """Whether a pass through the key can get to this start of a list without passing another."""
+        return key in walk([start], lambda vertex: [each for each in self._causes_of(vertex) if each not in starts])
 
     def between(self, one: Step, other: Step) -> bool:
         """Whether some fork starts a way to each, and neither way has a join that waits for the other step."""
@@ -94,7 +141,7 @@ class _Races:
         first, second = self._way_to(one, other, top), self._way_to(other, one, top)
         return any(
             left is not right and together(fork, left, right)
-            for fork in first.keys() & second.keys()
+            for fork in filter(self._placement.repetition.splits, first.keys() & second.keys())
             for left in first[fork]
             for right in second[fork]
         )
