@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from graphflow.engine.activation import RunScope
 from graphflow.engine.records import Record
+from graphflow.engine.repeats import Repeats
 from graphflow.engine.store import Extras, Lease, Payload
 from graphflow.engine.work import Execution
 
@@ -25,14 +26,11 @@ class Journal:
         self.published = len(records)
         self._run = run
         self._encoder = encoder
+        self._repeats = None if encoder is None else Repeats()
 
     def encode(self, record: Record, execution: Execution | None = None) -> Payload:
         """Raises `RecordError` if the record would not read back the same. Append it before encoding another."""
-        if self._encoder is None:
-            return record
-        payload = self._encoder.encode(record, execution)
-        self.bytes_written += len(payload)
-        return payload
+        return record if self._encoder is None else self._encoder.encode(record, execution)
 
     def append(self, record: Record, payload: Payload, extras: Extras | None = None) -> Awaitable[None] | None:
         """Apply the record's changes and queue it. Returns what to await for its commit."""
@@ -45,6 +43,9 @@ class Journal:
                 # Other nodes can see an artifact's name before the store has its content.
                 self._run.scratch.update({("blob", digest): blob for digest, blob in (effects.blobs or {}).items()})
                 effects.blobs = None
+        if self._repeats:
+            payload = self._repeats.shorten(record, payload)
+            self.bytes_written += len(payload)
         return self.lease.append(payload, extras)
 
     def publish(self, committed: int) -> None:

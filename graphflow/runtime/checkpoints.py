@@ -9,6 +9,7 @@ from pydantic_core import from_json, to_json
 from graphflow.engine.faults import RecordError
 from graphflow.engine.ledger import Ledger
 from graphflow.engine.records import Change
+from graphflow.engine.repeats import read_records
 from graphflow.engine.store import Checkpoint, Store
 
 _WORTHWHILE = 3
@@ -20,9 +21,11 @@ async def load_ledger(store: Store, app: str, session: str, until: int) -> tuple
     ledger = Ledger()
     checkpoint = await store.checkpoint(app, session, until)
     after = checkpoint.seq if checkpoint else 0
-    if checkpoint:
+    if checkpoint and isinstance(checkpoint.payload, Ledger):
+        ledger = checkpoint.payload.copy()
+    elif checkpoint:
         ledger.apply(changes_in(checkpoint), "an earlier run")
-    payloads = await store.read(app, session, after, until) if after < until else []
+    payloads, size = await read_records(store, app, session, after, until) if after < until else ([], 0)
     if store.keeps_objects:
         for record in payloads:
             ledger.follow(record)
@@ -32,12 +35,12 @@ async def load_ledger(store: Store, app: str, session: str, until: int) -> tuple
     for seq, payload in enumerate(payloads, after + 1):
         if b'"changes":' in payload:
             ledger.follow(read_effects(payload, seq))
-    return ledger, sum(map(len, payloads))
+    return ledger, size
 
 
 def changes_in(checkpoint: Checkpoint) -> Sequence[Change]:
-    if not isinstance(checkpoint.payload, bytes):
-        return list(checkpoint.payload)
+    if isinstance(checkpoint.payload, Ledger):
+        return checkpoint.payload.snapshot()
     from graphflow.engine.decoding import decode_changes
 
     try:
@@ -47,12 +50,13 @@ def changes_in(checkpoint: Checkpoint) -> Sequence[Change]:
 
 
 def make_checkpoint(store: Store, ledger: Ledger, seq: int) -> Checkpoint:
-    changes = ledger.snapshot()
     if store.keeps_objects:
-        return Checkpoint(seq, changes)
+        lasting = ledger.copy()
+        lasting.forget_run()
+        return Checkpoint(seq, lasting)
     from graphflow.engine.encoding import encode_changes
 
-    return Checkpoint(seq, to_json({"changes": encode_changes(changes)}))
+    return Checkpoint(seq, to_json({"changes": encode_changes(ledger.snapshot())}))
 
 
 def checkpoint_if_worthwhile(store: Store, ledger: Ledger, seq: int, unsaved_bytes: int) -> Checkpoint | None:

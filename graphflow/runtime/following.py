@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from graphflow.engine.decoding import LooseReader
 from graphflow.engine.records import Ended, Record
+from graphflow.engine.repeats import read_records
 from graphflow.engine.store import RunInfo
 from graphflow.events import DisplayEvent
 from graphflow.runtime.errors import Conflict, InputError, NotFound
@@ -126,7 +127,7 @@ class _Follower:
             self._heard = feed.head
 
     async def _records(self, after: int, until: int) -> list[Record]:
-        records = await self._store.read(self._run.app, self._run.session, after, until)
+        records, _ = await read_records(self._store, self._run.app, self._run.session, after, until)
         if not records:
             raise NotFound(f"the run {self._run.id} was deleted while it was being followed")
         if self._reader:

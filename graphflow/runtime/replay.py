@@ -5,13 +5,16 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 
 from graphflow.engine.activation import RunScope, Settings
 from graphflow.engine.faults import FlowChanged, RecordError
 from graphflow.engine.layout import Layout
 from graphflow.engine.machine import Machine
 from graphflow.engine.records import Record, Started
+from graphflow.engine.repeats import read_records
 from graphflow.engine.store import RunInfo, SessionInfo
+from graphflow.engine.work import Execution
 from graphflow.runtime.checkpoints import load_ledger
 
 _RECORDS_BETWEEN_YIELDS = 2000
@@ -29,6 +32,12 @@ class RunState:
     """The fingerprints that its records carry."""
     unsaved_bytes: int = 0
     """The size of the session's records since its checkpoint."""
+    is_at_rest: bool = False
+    """Whether it is known to have nothing to do but wait for answers."""
+
+    def runnable(self) -> Iterable[Execution]:
+        """What to start. Of a run at rest one request is enough, since it has the inbox and all deadlines watched."""
+        return list(islice(self.machine.waiting.values(), 1)) if self.is_at_rest else self.machine.runnable()
 
 
 def last_seq(runs: Iterable[RunInfo], run: RunInfo, seq: int) -> int:
@@ -41,7 +50,7 @@ async def replay(settings: Settings, layout: Layout, session: SessionInfo, run: 
     store, app = settings.store, settings.app
     ledger, unsaved_bytes = await load_ledger(store, app, session.id, run.first - 1)
     runs = [] if session.run == run.id else await store.runs(app, session=session.id)
-    payloads = await store.read(app, session.id, run.first - 1, last_seq(runs, run, session.seq))
+    payloads, size = await read_records(store, app, session.id, run.first - 1, last_seq(runs, run, session.seq))
     state = RunState(RunScope(settings, session.id, session.user, run.id, ledger), Machine(layout), run.first)
     machine = state.machine
     from graphflow.engine.decoding import Replayer
@@ -63,5 +72,5 @@ async def replay(settings: Settings, layout: Layout, session: SessionInfo, run: 
     state.scope.start = machine.top.start
     state.scope.configs = started.configs
     state.used = replayer.used
-    state.unsaved_bytes = 0 if store.keeps_objects else unsaved_bytes + sum(map(len, payloads))
+    state.unsaved_bytes = unsaved_bytes + size
     return state

@@ -11,6 +11,7 @@ from graphflow.engine.decoding import LooseReader
 from graphflow.engine.encoding import encode_ending
 from graphflow.engine.ledger import Ledger
 from graphflow.engine.records import Change, Effects, Ended, Record, new_events
+from graphflow.engine.repeats import read_records
 from graphflow.engine.store import Extras, Lease, RunInfo, SessionInfo, Store
 from graphflow.events import ControlEvent
 from graphflow.graph.model import Graph
@@ -80,7 +81,7 @@ async def read_session(store: Store, app: str, session: str, graph: Graph | None
     """Events whose class is not in `graph` come back as `StoredEvent`s."""
     info = await find_session(store, app, session)
     runs = [run for run in await store.runs(app, session=session) if run.first <= info.seq]
-    records = await store.read(app, session, info.first - 1, info.seq)
+    records, _ = await read_records(store, app, session, info.first - 1, info.seq)
     if not store.keeps_objects:
         reader = LooseReader(graph)
         records = [reader.read(payload, seq) for seq, payload in enumerate(records, info.first)]

@@ -12,6 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from graphflow.engine.decoding import Replayer
 from graphflow.engine.machine import Machine
+from graphflow.engine.repeats import read_records
 from graphflow.engine.store import RunInfo
 from graphflow.engine.threads import outlast
 from graphflow.events import DisplayEvent
@@ -62,7 +63,8 @@ async def step_frames(visit: Visit, run: RunInfo) -> AsyncGenerator[bytes, None]
                 if isinstance(item, DisplayEvent):
                     continue
                 if not store.keeps_objects:
-                    payloads = payloads or deque(await store.read(run.app, run.session, seq - 1, seq + _PAGE))
+                    if not payloads:
+                        payloads += (await read_records(store, run.app, run.session, seq - 1, seq + _PAGE))[0]
                     machine.apply(item := replayer.read(payloads.popleft(), seq))
                 step = steps.step(item)
                 step.pop("changes", None)  # they hold what only a model is meant to read

@@ -10,6 +10,7 @@ from fastapi import APIRouter, Query, Response
 
 from graphflow.engine.decoding import LooseReader
 from graphflow.engine.records import new_events
+from graphflow.engine.repeats import read_records
 from graphflow.engine.store import SessionInfo
 from graphflow.events import UserMessageEvent
 from graphflow.resources.artifacts import ArtifactView
@@ -98,7 +99,8 @@ async def _summary(visit: Visit, info: SessionInfo, reader: LooseReader) -> View
     store = visit.runner.store
     latest = await store.run(info.app, info.run) if info.run else None
     title = ""
-    for payload in await store.read(info.app, info.id, info.first - 1, min(info.first, info.seq)):
+    payloads, _ = await read_records(store, info.app, info.id, info.first - 1, min(info.first, info.seq))
+    for payload in payloads:
         for event in new_events(payload if store.keeps_objects else reader.read(payload, info.first)):
             values = [event.text] if isinstance(event, UserMessageEvent) else event_view(event, False)["data"].values()
             title = " · ".join(str(each)[:_TITLE_LENGTH] for each in values if type(each) in (str, int, float))
