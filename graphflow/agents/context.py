@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from graphflow.agents.events import Call
+from graphflow.agents.events import Call, ChildCall
 from graphflow.engine.activation import Activation, Provider
 from graphflow.engine.state import State
-from graphflow.engine.work import Frame
+from graphflow.engine.work import Execution, Frame
 from graphflow.events import UserMessageEvent
 from graphflow.resources.artifacts import ArtifactError, Artifacts
 from graphflow.resources.binding import Binding, MissingResource
@@ -130,7 +131,7 @@ class InvocationContext:
         frame, scratch = activation.execution.frame, activation.run.scratch
         chat: Chat | None = scratch.get(frame)
         if chat is None:
-            entry, branch = _entry(frame)
+            entry, branch, follows = _entry(frame)
             is_shared = entry.parent is None or entry.parent.site.node.history == "session"
             chat = scratch[frame] = Chat(
                 SESSION_LOG if is_shared else ("run", f"history.{entry.number}"),
@@ -139,6 +140,10 @@ class InvocationContext:
                 frame.number,
                 branch,
                 recalls=self.agent.include_contents != "none",
+                follows=follows,
+                unfinished=partial(_threads_beside, entry, activation.run.run_id)
+                if is_shared and entry.parent
+                else None,
             )
         return chat
 
@@ -147,16 +152,39 @@ CallbackContext = InvocationContext
 ReadonlyContext = InvocationContext
 
 
-def _entry(frame: Frame) -> tuple[Frame, tuple[tuple[int, int], ...]]:
+def branch_of(execution: Execution) -> tuple[int | None, Callable[[int], bool] | None]:
+    """If children can run at once, which of them this is; under a flow function, also which it comes after."""
+    for event in execution.args.values():
+        if isinstance(event, ChildCall):
+            return event.number, event.follows
+    return execution.site.node.meta.get("branch"), None
+
+
+def _threads_beside(entry: Frame, run_id: str) -> set[str]:
+    """The threads of the other trees that are running, and that this one is not a part of."""
+    frames: list[Frame] = []
+    while parent := entry.parent:
+        entry = parent.frame
+        frames += [each.child for each in entry.live.values() if each.child and each is not parent]
+    for frame in frames:
+        frames += [each.child for each in frame.live.values() if each.child]
+    return {thread_name(run_id, frame.number) for frame in frames if frame.layout.graph.meta.get("is_entry")}
+
+
+def _entry(frame: Frame) -> tuple[Frame, tuple[tuple[int, int], ...], dict[int, Callable[[int], bool]]]:
     """The frame in which the tree was given its message, and the parallel flows between that one and this."""
     branch: tuple[tuple[int, int], ...] = ()
+    before = {}
     while not frame.layout.graph.meta.get("is_entry"):
         parent = frame.parent
         assert parent is not None
         frame = parent.frame
-        if (child := parent.site.node.meta.get("branch")) is not None:
+        child, follows = branch_of(parent)
+        if child is not None:
             branch = ((frame.number, child), *branch)
-    return frame, branch
+        if follows:
+            before[frame.number] = follows
+    return frame, branch, before
 
 
 @dataclass(slots=True)

@@ -50,6 +50,19 @@ class TransferEvent(StopEvent):
     to: str
 
 
+class ChildCall(ControlEvent):
+    """Call number `number` of a flow function. It runs beside the calls from number `first` on, and those `running`."""
+
+    child: str
+    number: int
+    first: int = 0
+    running: tuple[int, ...] = ()
+
+    def follows(self, number: int) -> bool:
+        """Whether that call had ended when this one was made."""
+        return number < self.first and number not in self.running
+
+
 class Call(ControlEvent):
     """What a tool's node is given: call number `index` of one reply."""
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from graphflow.agents import turns
 from graphflow.agents.context import InvocationContext
 from graphflow.agents.events import AgentReply, Done, TransferEvent, Turn
-from graphflow.agents.guests import guest_adapters, reply_of
+from graphflow.agents.guests import GuestContext, guest_adapters, reply_of
 from graphflow.agents.typed import typed, union
 from graphflow.events import ControlEvent, EscalationEvent, StopEvent, UserMessageEvent
 from graphflow.graph.builder import GraphBuilder, NodeRef
@@ -143,8 +143,9 @@ class FlowBuilder(TreeBuilder):
         async def leave(ending: ControlEvent, call: ControlEvent, context: InvocationContext) -> Any:
             return wrap(reply_of(member, ending, context) if member.guest else ending, call)
 
-        output = typed(leave, [result], ending=StopEvent | EscalationEvent, call=call, context=InvocationContext)
-        self.add_member(member, graph, call, output=output, writes=())
+        output = typed(leave, [result], ending=StopEvent | EscalationEvent, call=call, context=GuestContext)
+        keys = dict.fromkeys(key for node in graph.nodes.values() for key in node.writes)
+        self.add_member(member, graph, call, output=output, writes=(), meta={"output_keys": tuple(keys)})
         self.take_writes(graph)
         del self._endings[member.name]
         return member.name

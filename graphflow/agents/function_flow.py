@@ -16,7 +16,7 @@ from pydantic import JsonValue
 
 from graphflow.agents.context import InvocationContext
 from graphflow.agents.errors import AgentError
-from graphflow.agents.events import AgentReply, Done, TransferEvent, Turn
+from graphflow.agents.events import AgentReply, ChildCall, Done, TransferEvent, Turn
 from graphflow.agents.flow_state import FlowState
 from graphflow.agents.flows import BaseFlow
 from graphflow.agents.typed import typed
@@ -40,13 +40,6 @@ FlowCallable = Callable[["FlowContext"], Awaitable[Any]]
 _SETTLING_TICKS = 16
 """Turns of the event loop in which calls that are made together, as by `asyncio.gather`, can all arrive."""
 _REPLAY_PATIENCE = 60.0
-
-
-class ChildCall(ControlEvent):
-    """Call number `number` of a flow function."""
-
-    child: str
-    number: int
 
 
 class ChildExit(ControlEvent):
@@ -123,6 +116,8 @@ class _Parked:
         self._log = f"flow.{context.activation.execution.frame.number}"
         self._calls: list[tuple[str, asyncio.Future[Exit]]] = []
         self._sent = self._answered = self._stretches = 0
+        self._running: dict[int, None] = {}
+        """The calls that have been sent and have not ended."""
         self._news = asyncio.Event()
         self._task: asyncio.Task[Any] | None = None
         self._is_over = False
@@ -147,7 +142,7 @@ class _Parked:
             await self._until_call(self._sent)
         await self._settle()
 
-        calls = [ChildCall(child=name, number=number) for number, (name, _) in enumerate(self._calls)][self._sent :]
+        calls = self._new_calls()
         done = _ending(task.result(), context) if task.done() else None
         reads = {space: seen for space, state in self._states.items() if (seen := state.commit(activation))}
         for content in self.artifacts.unsaved.values():
@@ -160,6 +155,26 @@ class _Parked:
         activation.append("run", self._log, Stretch(order=self._stretches, given=given, reads=reads, calls=names))
         self._sent, self._stretches = len(self._calls), self._stretches + 1
         return calls or None
+
+    def _new_calls(self) -> list[ChildCall]:
+        first, running = self._sent, tuple(self._running)
+        made = range(first, len(self._calls))
+        self._running |= dict.fromkeys(made)
+        if made and len(self._running) > 1:
+            self._refuse_races()
+        return [ChildCall(child=self._calls[each][0], number=each, first=first, running=running) for each in made]
+
+    def _refuse_races(self) -> None:
+        """What compiling refuses in a parallel flow can only be seen here, once the calls are made."""
+        nodes, writers = self._context.binding.graph.nodes, dict[str, str]()
+        for name in (self._calls[number][0] for number in self._running):
+            for key in nodes[name].meta["output_keys"]:
+                if key in writers:
+                    raise AgentError(
+                        f"the flow of {self._context.agent_name} runs {writers[key]} and {name} at once, and both "
+                        f"write the output_key {key!r}; give each its own, or use the replies that ctx.run returns"
+                    )
+                writers[key] = name
 
     async def stop(self) -> None:
         self._is_over = True
@@ -177,6 +192,7 @@ class _Parked:
             self._task.add_done_callback(self._on_done)
         if given:
             self._answered += 1
+            self._running.pop(given.number, None)
             if not (future := self._calls[given.number][1]).done():
                 future.set_result(given.exit)
         return self._task
@@ -219,6 +235,7 @@ class _Parked:
                         f"the flow of {self._context.agent_name} ran {name} as its call {self._sent + 1}, but now runs "
                         f"{made or 'nothing'}; to be resumed, it must make the same calls from the same state"
                     )
+                self._running[self._sent] = None
                 self._sent += 1
             await self._settle()
             self._stretches += 1

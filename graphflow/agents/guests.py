@@ -8,7 +8,7 @@ from pydantic import JsonValue
 from pydantic_core import to_json
 
 from graphflow.agents import turns
-from graphflow.agents.context import InvocationContext
+from graphflow.agents.context import InvocationContext, branch_of
 from graphflow.agents.errors import AgentError
 from graphflow.agents.events import AgentReply, ContentMessageEvent
 from graphflow.agents.typed import typed
@@ -27,8 +27,8 @@ class GuestContext(InvocationContext):
 
     @property
     def chat(self) -> Chat:
-        branch = self.binding.node.meta.get("branch")
-        return super().chat if branch is None else super().chat.on_branch(branch)
+        child, follows = branch_of(self.activation.execution)
+        return super().chat if child is None else super().chat.on_branch(child, follows)
 
 
 def start_of(graph: Graph) -> EventType:

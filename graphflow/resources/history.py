@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from graphflow.engine.activation import Activation
@@ -33,7 +34,11 @@ class _Round:
 
 
 class Chat:
-    """A turn reads the log as it was when the turn began, and from then on only what it adds itself."""
+    """A turn reads the log as it was when the turn began, and from then on only what it adds itself.
+
+    It reads nothing of those that run beside it: the other children at each fork of its `branch`, save those that it
+    `follows` there, and the threads that are `unfinished`.
+    """
 
     def __init__(
         self,
@@ -44,6 +49,8 @@ class Chat:
         branch: Branch = (),
         *,
         recalls: bool = True,
+        follows: Mapping[int, Callable[[int], bool]] | None = None,
+        unfinished: Callable[[], set[str]] | None = None,
     ) -> None:
         self._space, self._name = log
         self.author = author
@@ -51,14 +58,17 @@ class Chat:
         self.turn = turn
         self._branch = branch
         self._recalls = recalls
+        self._follows = follows or {}
+        self._unfinished = unfinished
         self._read = 0
         self._contents: list[types.Content] = []
         self._rounds: dict[tuple[str, int], _Round] = {}
 
-    def on_branch(self, child: int) -> Chat:
+    def on_branch(self, child: int, follows: Callable[[int], bool] | None = None) -> Chat:
         """The place of one of the children that this turn runs at once."""
         branch = (*self._branch, (self.turn, child))
-        return Chat((self._space, self._name), self.author, self.thread, self.turn, branch)
+        before = {**self._follows, self.turn: follows} if follows else self._follows
+        return Chat((self._space, self._name), self.author, self.thread, self.turn, branch, follows=before)
 
     def log(self, activation: Activation) -> Sequence[Message]:
         return activation.log(self._space, self._name, messages.Message)
@@ -117,9 +127,10 @@ class Chat:
 
     def _visible(self, log: Sequence[Message]) -> Iterator[Message]:
         in_thread = in_turn = False
+        beside = self._threads_beside(log, self._unfinished()) if self._unfinished else ()
         for message in log:
             if message.thread != self.thread:
-                if self._recalls and not in_thread:
+                if self._recalls and not in_thread and message.thread not in beside:
                     yield message
                 continue
             in_thread = True
@@ -131,10 +142,17 @@ class Chat:
             elif self._recalls and not in_turn and not self._is_beside(message):
                 yield message
 
+    def _threads_beside(self, log: Sequence[Message], unfinished: set[str]) -> set[str]:
+        """Those that had not ended when this one began, such as the other items of a fan-out."""
+        first = next((position for position, each in enumerate(log) if each.thread == self.thread), len(log))
+        return unfinished | {each.thread for each in log[first:]}
+
     def _is_beside(self, message: Message) -> bool:
         """Whether it is from another child of a parallel flow that this turn is in."""
-        pairs = zip(self._branch, message.branch, strict=False)
-        return bool(self._branch) and any(mine[0] == its[0] and mine[1] != its[1] for mine, its in pairs)
+        for (fork, child), (its_fork, its_child) in zip(self._branch, message.branch, strict=False):
+            if fork == its_fork and child != its_child:
+                return not (fork in self._follows and self._follows[fork](its_child))
+        return False
 
     def _absorb(self, fresh: Sequence[Message]) -> None:
         contents, rounds = self._contents, self._rounds
@@ -149,7 +167,7 @@ class Chat:
                 continue
             is_mine = message.author == self.author or kind == "input"
             content = message.content if is_mine else None if kind == "private" else message.as_context
-            if content is None or not content.parts:
+            if content is None or not content.parts or kind == "output":
                 continue
             contents.append(content)
             if kind == "reply" and message.calls:
@@ -174,12 +192,13 @@ class Chat:
 
 
 def _in_order(log: list[Message]) -> list[Message]:
-    """Parallel children's messages child by child, so that no request depends on which child was quicker."""
-    if not any(message.branch for message in log):
+    """Messages thread by thread, and parallel children's child by child, whichever of them was quicker."""
+    threads = [thread for thread, _ in groupby([message.thread for message in log])]
+    if len(threads) == len(set(threads)) and not any(message.branch for message in log):
         return log
-    began: dict[tuple[str, int], int] = {}
+    began: dict[object, int] = {}
     keys = []
     for position, message in enumerate(log):
         forks = ((began.setdefault((message.thread, fork), position), child) for fork, child in message.branch)
-        keys.append((*forks, (position, 0)))
+        keys.append(((began.setdefault(message.thread, position), 0), *forks, (position, 0)))
     return [log[key[-1][0]] for key in sorted(keys)]

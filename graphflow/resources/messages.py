@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from graphflow.events import Attachment, Frozen
 from graphflow.models.history import as_json
 
-Kind = Literal["input", "answer", "reply", "result", "private", "handover"]
+Kind = Literal["input", "answer", "reply", "result", "private", "handover", "output"]
 Branch = tuple[tuple[int, int], ...]
 """The parallel flows around an agent, outermost first: each one's frame, and which of its children this is."""
 
@@ -27,6 +27,7 @@ class Message(Frozen):
     """The user's `input`, an agent's `answer`, a `reply` that calls tools, or the `result` of its call number `index`.
 
     A `private` message is shown to its author's model only, and a `handover` says that the author was transferred to.
+    No model is shown an `output`: the text that an agent ended with and its result as JSON, if that is not its answer.
     `thread` names one use of an agent tree, and `turn` one agent's turn in that.
     """
 

@@ -341,3 +341,40 @@ def test_the_agents_of_one_conversation_may_share_an_output_key_but_not_with_a_p
     desk = Agent("desk", tools=[hand_to], children=[Agent(f"a{n}", tools=[give_up], output_key="k") for n in range(20)])
     assert graphflow.compile(desk).nodes["a19"].kind == "agent"
     assert "output_key 'k'" in str(problems(Agent("p", flow="parallel", children=[desk, Agent("b", output_key="k")])))
+
+
+async def test_items_of_a_fan_out_share_the_sessions_history_but_not_each_others_turns():
+    class Item(ControlEvent):
+        text: str
+
+    def to_text(item: Item) -> str:
+        return item.text
+
+    class Gist(ControlEvent):
+        text: str
+
+    def to_gist(reply: StopEvent) -> Gist:
+        return Gist(text=reply.final_message)
+
+    everyone = asyncio.Barrier(2)
+
+    async def wait_for_the_other(context, request):
+        await everyone.wait()
+
+    class Batch(Workflow):
+        @step
+        async def split(self, event: UserMessageEvent) -> list[Item]:
+            return [Item(text=each) for each in event.text]
+
+        agent = Agent("reader", before_model_callback=wait_for_the_other)
+        read = step.call(agent, input=to_text, output=to_gist, history="session")
+
+        @step
+        async def end(self, gists: list[Gist]) -> StopEvent:
+            return StopEvent()
+
+    model = ScriptedModel([lambda request: texts(request)[-1][1].upper()] * 4)
+    async with Runner(Batch, model=model) as runner:
+        await runner.run("ab", session="s")
+        await runner.run("cd", session="s")
+    assert sorted("".join(text for _, text in texts(each)) for each in model.requests) == ["a", "aAbBc", "aAbBd", "b"]

@@ -1,6 +1,7 @@
 """A flow that is a function, and how it is resumed."""
 
 import asyncio
+import re
 
 import pytest
 
@@ -13,11 +14,15 @@ from graphflow import (
     FunctionTool,
     RunError,
     Runner,
+    StopEvent,
+    UserMessageEvent,
+    Workflow,
     compile,
     run,
+    step,
 )
 from graphflow.testing import ScriptedModel, call
-from tests.agents.reading import give_up, speakers
+from tests.agents.reading import give_up, speakers, texts
 
 
 def scripted(name, *replies, **options):
@@ -183,3 +188,49 @@ async def test_what_a_task_writes_while_a_child_runs_is_kept():
 
     agent = Agent("f", flow=flow, children=[scripted("a", "A", before_agent_callback=wait)])
     assert (await run(agent, "hi")).state == {"n": 2}
+
+
+def by_name(request):
+    """Each agent calls ping once, then answers with its name."""
+    if not request.contents[-1].parts[0].function_response:
+        return call("ping")
+    return request.config.system_instruction.split('"')[1]
+
+
+async def ping():
+    return "pong"
+
+
+class Guest(Workflow):
+    @step
+    async def answer(self, event: UserMessageEvent) -> StopEvent:
+        return StopEvent(final_message="Guest")
+
+
+async def test_children_that_run_together_read_only_those_that_had_ended():
+    async def flow(ctx):
+        await ctx.run("Guest")
+        await asyncio.gather(ctx.run("slow"), ctx.run("quick"))
+        await ctx.run("last")
+
+    slow = Agent("slow", tools=[FunctionTool(ping, require_confirmation=True)])
+    children = [Guest, slow, Agent("quick", tools=[ping]), Agent("last", tools=[ping])]
+    model = ScriptedModel([by_name] * 6)
+    async with Runner(Agent("a", flow=flow, children=children), model=model) as runner:
+        paused = await runner.run("hi")
+        await runner.resume(paused.run_id, Confirmation(approved=True))
+    heard = [list(dict.fromkeys(re.findall(r"\[(\w+)\]", str(texts(each))))) for each in model.requests]
+    assert heard == [["Guest"]] * 4 + [["Guest", "slow", "quick"]] * 2
+
+
+async def test_children_that_run_together_may_not_share_an_output_key():
+    async def flow(ctx):
+        await ctx.run("x")
+        await ctx.run("y")
+        await asyncio.gather(ctx.run("x"), ctx.run("y"))
+
+    agent = Agent("a", flow=flow, children=[Agent("x", output_key="k"), Agent("y", output_key="k")])
+    model = ScriptedModel(["1", "2"])
+    with pytest.raises(RunError, match="runs x and y at once, and both write the output_key 'k'"):
+        await run(agent, "hi", model=model)
+    assert len(model.requests) == 2
