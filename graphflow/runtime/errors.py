@@ -20,6 +20,10 @@ class RunError(GraphflowError):
         self.node = node
         self.result = result
 
+    def __reduce__(self) -> tuple[type[RunError], tuple[str, str | None, None]]:
+        """It can cross to another process, as from a process pool, but without its result, which holds the live run."""
+        return type(self), (str(self), self.node, None)
+
 
 class InputError(GraphflowError, ValueError):
     """A run's input, or an id given with it, does not fit."""

@@ -1,6 +1,7 @@
 """Retries, handlers, tolerance, timeouts and the limits on loops."""
 
 import asyncio
+import pickle
 from datetime import timedelta
 from itertools import pairwise
 
@@ -31,6 +32,12 @@ async def test_a_failure_names_the_node_and_the_line_and_chains_the_cause():
     assert (error.node, error.result.status, type(error.__cause__)) == ("inner/broken", "failed", ValueError)
     assert f"test_failures.py:{broken.__code__.co_firstlineno + 1}) failed: ValueError: boom" in str(error)
     assert [(e.node, e.error_type, e.message) for e in error.result.errors] == [("inner/broken", "ValueError", "boom")]
+
+
+async def test_a_run_error_can_be_sent_to_another_process():
+    error = await failure(graphflow.run(flow(broken), Go()))
+    again = pickle.loads(pickle.dumps(error))
+    assert (str(again), again.node) == (str(error), "broken")
 
 
 async def waits_between_attempts(retry, error=None):
