@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, ItemsView, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 from pydantic_core import ValidationError, from_json, to_json
 
@@ -15,10 +15,17 @@ from graphflow.engine.fingerprints import event_fingerprint, node_fingerprint
 from graphflow.engine.layout import Layout
 from graphflow.engine.machine import Machine
 from graphflow.engine.records import Change, Effects, Ended, Entered, Failed, Finished, Record, Resumed, Started
+from graphflow.engine.store import RunStatus
 from graphflow.engine.work import Execution
 from graphflow.events import ControlEvent, Usage
 from graphflow.graph.model import END, Edge, EventType, Graph, Sent
 from graphflow.graph.routing import Router
+
+_LAST_TIME = 2.5e11
+"""Shortly before the year 10000, where `datetime` ends."""
+_SPACES = ("session", "run", "artifacts")
+_VALUES: dict[str, type | tuple[type, ...]] = {"set": object, "delete": object, "extend": (list, str), "log": dict}
+_VERSION = {"version": int, "hash": str, "size": int, "text": bool}
 
 
 class StoredEvent(ControlEvent):
@@ -29,38 +36,67 @@ class StoredEvent(ControlEvent):
 
 
 @contextmanager
-def _readable(seq: int) -> Iterator[None]:
+def readable(what: str) -> Iterator[None]:
+    """Stands around code that takes the shape of stored JSON for granted."""
     try:
         yield
-    except (ValueError, TypeError, KeyError, IndexError, AttributeError) as error:
-        raise RecordError(f"record {seq} is damaged: {type(error).__name__}: {error}") from error
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, AssertionError) as error:
+        raise RecordError(f"{what} is damaged: {type(error).__name__}: {error}") from error
+
+
+def decode_time(value: Any) -> float:
+    if not abs(value) < _LAST_TIME:
+        raise ValueError("its time is no date")
+    return float(value)
+
+
+def _one_of(value: Any, allowed: Collection[str]) -> Any:
+    if value not in allowed:
+        raise ValueError(f"{value!r:.40} is none of {', '.join(allowed)}")
+    return value
 
 
 def decode_changes(changes: Sequence[Any]) -> list[Change]:
     decoded = [Change(space, op, tuple(path), value) for space, op, path, value in changes]
-    for space, op, path, _ in decoded:
-        if space not in ("session", "run", "artifacts") or op not in ("set", "delete", "extend", "log") or not path:
-            raise ValueError(f"unknown change {space} {op}")
+    for space, op, path, value in decoded:
+        _one_of(space, _SPACES)
+        if space == "artifacts" and not all(_VERSION.items() <= _types_in(version) for version in value):
+            raise ValueError("an artifact's version is incomplete")
+        if not path or any(type(name) is not str for name in path) or not isinstance(value, _VALUES[op]):
+            raise ValueError(f"a change does not have the form of {op!r}")
     return decoded
+
+
+def _types_in(fields: dict[str, Any]) -> ItemsView[str, type]:
+    return {name: type(value) for name, value in fields.items()}.items()
+
+
+def _configs(recorded: dict[str, Any]) -> dict[str, Any]:
+    return {
+        slot: {"values": {**each["values"]}, "secrets": [(*path,) for path in each["secrets"]]}
+        for slot, each in recorded.items()
+    }
 
 
 def _skeleton(body: dict[str, Any]) -> Record:
     """A record, but for its events."""
-    kind, at = body["is"], float(body["at"])
+    kind, at = body["is"], decode_time(body["at"])
     effects = None
     if "changes" in body or "usage" in body:
         effects = Effects(decode_changes(body.get("changes", ())), Usage(**body["usage"]) if "usage" in body else None)
     if kind == "start":
-        return Started(at, (), dict(body.get("configs", {})), effects)
+        return Started(at, (), _configs(body.get("configs", {})), effects)
     if kind == "resume":
         return Resumed(at)
     if kind == "end":
-        return Ended(at, body["status"], body.get("node"), body.get("message"), float(body.get("timed", 0)), effects)
+        status, timed = _one_of(body["status"], get_args(RunStatus)), decode_time(body.get("timed", 0))
+        return Ended(at, status, body.get("node"), body.get("message"), timed, effects)
     frame, name, ordinal = body["key"]
-    key, began = (int(frame), str(name), int(ordinal)), at - body["us"] / 1e6
+    key, began = (int(frame), str(name), int(ordinal)), decode_time(at - body["us"] / 1e6)
     then = tuple(map(str, body["then"])) if "then" in body else ()
     if kind == "fail":
-        return Failed(key, began, at, body["verdict"], str(body["error"]), str(body["message"]), effects, then=then)
+        verdict = _one_of(body["verdict"], ("retry", "final", "fatal"))
+        return Failed(key, began, at, verdict, str(body["error"]), str(body["message"]), effects, then=then)
     echo = any("event" not in entry and "items" not in entry for entry in body["sent"])
     if kind == "enter":
         return Entered(key, began, at, (), effects, echo)
@@ -75,7 +111,7 @@ def load_event(event: EventType, fields: Any) -> ControlEvent:
 
 def read_effects(payload: bytes, seq: int) -> Record:
     """A record without its events: enough to add up the state."""
-    with _readable(seq):
+    with readable(f"record {seq}"):
         return _skeleton(from_json(payload))
 
 
@@ -89,7 +125,7 @@ class LooseReader:
         self._candidates: dict[str, list[EventType]] = {}
 
     def read(self, payload: bytes, seq: int) -> Record:
-        with _readable(seq):
+        with readable(f"record {seq}"):
             body = from_json(payload)
             record = _skeleton(body)
             if isinstance(record, Started | Finished | Entered):
@@ -122,7 +158,7 @@ class Replayer:
         self._routes: dict[tuple[Router, str, bool, bytes], tuple[int, EventType, tuple[Edge, ...]]] = {}
 
     def read(self, payload: bytes, seq: int) -> Record:
-        with _readable(seq):
+        with readable(f"record {seq}"):
             body = from_json(payload)
             record = _skeleton(body)
             self.used.update(body.get("uses", ()))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import BaseModel
 from pydantic_core import to_json
 
+from graphflow.engine.faults import RecordError
 from graphflow.engine.records import Change, Record, SpaceName, Started
 from graphflow.engine.values import MISSING, changed, json_copy
 
@@ -35,7 +36,7 @@ class Ledger:
         self.settled: dict[tuple[SpaceName, str], int] = {}
         """How many entries of each log are from earlier runs."""
         self.views: dict[object, Any] = {}
-        """For what a reader has made of those entries, so that the next run need not. Copies share the values."""
+        """For what was worked out from earlier runs, so that the next need not do it again. Copies share the values."""
 
     def copy(self) -> Ledger:
         """Values and entries are never changed in place, so they are shared."""
@@ -53,7 +54,10 @@ class Ledger:
             else:
                 # A deleted key keeps a cell, so that a node which read it before can see that it has changed.
                 cells = self.cells[change.space]
-                cells[key] = Cell(changed(cells.get(key, EMPTY).value, change), writer)
+                try:
+                    cells[key] = Cell(changed(cells.get(key, EMPTY).value, change), writer)
+                except (TypeError, AttributeError, RecursionError):
+                    raise RecordError(f"the session is damaged: a change to {key!r} does not fit its value") from None
 
     def follow(self, record: Record) -> None:
         """Apply a record that was read back."""

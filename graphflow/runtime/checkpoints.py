@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from pydantic_core import from_json, to_json
 
-from graphflow.engine.faults import RecordError
 from graphflow.engine.ledger import Ledger
 from graphflow.engine.records import Change
 from graphflow.engine.repeats import read_records
@@ -41,12 +40,10 @@ async def load_ledger(store: Store, app: str, session: str, until: int) -> tuple
 def changes_in(checkpoint: Checkpoint) -> Sequence[Change]:
     if isinstance(checkpoint.payload, Ledger):
         return checkpoint.payload.snapshot()
-    from graphflow.engine.decoding import decode_changes
+    from graphflow.engine.decoding import decode_changes, readable
 
-    try:
+    with readable(f"the checkpoint at record {checkpoint.seq}"):
         return decode_changes(from_json(checkpoint.payload)["changes"])
-    except (ValueError, TypeError, KeyError) as error:
-        raise RecordError(f"the checkpoint at record {checkpoint.seq} is damaged: {error}") from error
 
 
 def make_checkpoint(store: Store, ledger: Ledger, seq: int) -> Checkpoint:
@@ -60,10 +57,15 @@ def make_checkpoint(store: Store, ledger: Ledger, seq: int) -> Checkpoint:
 
 
 def checkpoint_if_worthwhile(store: Store, ledger: Ledger, seq: int, unsaved_bytes: int) -> Checkpoint | None:
-    if not store.keeps_objects and ledger.logs and unsaved_bytes < _WORTHWHILE * _logged_bytes(ledger):
+    if store.keeps_objects:
+        return make_checkpoint(store, ledger, seq)
+    if unsaved_bytes < max(ledger.views.get(Checkpoint, 0), _WORTHWHILE * _logged_bytes(ledger)):
         return None
     checkpoint = make_checkpoint(store, ledger, seq)
-    return checkpoint if store.keeps_objects or unsaved_bytes > _WORTHWHILE * len(checkpoint.payload) else None
+    is_worthwhile = unsaved_bytes > _WORTHWHILE * len(checkpoint.payload)
+    # Making one only to weigh it costs as much as the state, so the next try waits until the records have grown.
+    ledger.views[Checkpoint] = 0 if is_worthwhile else unsaved_bytes * 1.25
+    return checkpoint if is_worthwhile else None
 
 
 def _logged_bytes(ledger: Ledger) -> int:

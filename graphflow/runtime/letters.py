@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import ValidationError, from_json, to_json
 
-from graphflow.engine.decoding import load_event
+from graphflow.engine.decoding import decode_time, load_event, readable
 from graphflow.engine.encoding import dump, find_event
 from graphflow.engine.store import Letter, Store
 from graphflow.engine.work import Execution
@@ -50,7 +50,13 @@ def cancel_key(run_id: str) -> str:
 
 
 def open_letter(letter: Letter) -> Mail:
-    return letter.payload if isinstance(letter.payload, Mail) else Mail(**from_json(letter.payload))
+    if isinstance(letter.payload, Mail):
+        return letter.payload
+    with readable(f"the letter {letter.key!r} in the session's inbox"):
+        mail = Mail(**from_json(letter.payload))
+        if not all(isinstance(name, str | None) for name in (mail.cancel, mail.type, mail.request)):
+            raise TypeError("a name in it is no text")
+        return mail._replace(at=decode_time(mail.at))
 
 
 def _seal(store: Store, key: str, mail: Mail) -> Letter:

@@ -53,13 +53,14 @@ async def replay(settings: Settings, layout: Layout, session: SessionInfo, run: 
     payloads, size = await read_records(store, app, session.id, run.first - 1, last_seq(runs, run, session.seq))
     state = RunState(RunScope(settings, session.id, session.user, run.id, ledger), Machine(layout), run.first)
     machine = state.machine
-    from graphflow.engine.decoding import Replayer
+    from graphflow.engine.decoding import Replayer, readable
 
     replayer = Replayer(machine)
     try:
         for seq, payload in enumerate(payloads, run.first):
             record = replayer.adopt(payload) if store.keeps_objects else replayer.read(payload, seq)
-            machine.apply(record)
+            with readable(f"record {seq}"):
+                machine.apply(record)
             ledger.follow(record)
             state.records.append(record)
             if not seq % _RECORDS_BETWEEN_YIELDS:
