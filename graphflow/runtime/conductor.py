@@ -24,6 +24,7 @@ from graphflow.runtime.errors import AnswerError, Conflict, InputError, NotFound
 from graphflow.runtime.feeds import Feeds
 from graphflow.runtime.live import FINAL, Interrupted, LiveRun
 from graphflow.runtime.outcome import Cancelled, Outcome
+from graphflow.runtime.recent import Recent
 from graphflow.runtime.replay import RunState, replay
 from graphflow.runtime.result import RunResult
 
@@ -57,6 +58,7 @@ class Conductor:
         self.feeds = Feeds(self.live)
         self.is_closing = False
         self._configs = configs
+        self._recent = Recent()
         self._store = settings.store
         self._app = settings.app
         self.poll = self._poll_interval if store_is_shared else None
@@ -112,7 +114,7 @@ class Conductor:
         live = None
         try:
             info = await self._info(run_id)
-            state = await replay(self.settings, self.layout, lease.session, info)
+            state = await self._state_of(lease.session, info)
             ended = state.machine.ended
             if answer is None and ended and ended.status == "failed" and len(state.records) > known_up_to:
                 # Another caller drove it while this one waited. That failure is news, not an order to try again.
@@ -133,7 +135,7 @@ class Conductor:
         try:
             if await self._info(seen.id) != seen:
                 return None
-            state = await replay(self.settings, self.layout, lease.session, seen)
+            state = await self._state_of(lease.session, seen)
             live, opening = await self._reopen(lease, state, seen, None, None, 0)
             return await self._drive(live, opening, listener) if opening else None
         finally:
@@ -190,7 +192,12 @@ class Conductor:
         """A run as it stands, without taking its lease."""
         session, info = await self.locate(run_id)
         live = self.live.get(run_id)
-        return live.state if live else await replay(self.settings, self.layout, session, info), info
+        state = live.state if live else self._recent.paused(session, info)
+        return state or await replay(self.settings, self.layout, session, info), info
+
+    async def _state_of(self, session: SessionInfo, run: RunInfo) -> RunState:
+        """For the holder of the session's lease."""
+        return self._recent.take(session, run) or await replay(self.settings, self.layout, session, run)
 
     async def _info(self, run_id: str) -> RunInfo:
         info = await self._store.run(self._app, run_id)
@@ -228,7 +235,8 @@ class Conductor:
             first += 1
         if not session.seq:
             return Ledger(), first, 0
-        ledger, unsaved_bytes = await load_ledger(self._store, self._app, session.id, session.seq)
+        kept = self._recent.ledger(session)
+        ledger, unsaved_bytes = kept or await load_ledger(self._store, self._app, session.id, session.seq)
         ledger.forget_run()
         return ledger, first, unsaved_bytes
 
@@ -298,9 +306,12 @@ class Conductor:
         if self.is_closing:
             raise Conflict("the runner has been closed")
         self.live[scope.run_id] = live
-        driving = live.drive(opening, live.state.machine.runnable() if ready is None else ready, self.poll)
+        driving = live.drive(opening, live.state.runnable() if ready is None else ready, self.poll)
         await (tracer.drive(live, driving) if (tracer := self.settings.tracer) else driving)
-        if live.outcome and live.outcome.status == "paused":
+        status = live.outcome and live.outcome.status
+        if status == "paused" or not (live.is_temporary or self._store.keeps_objects or status not in FINAL):
+            self._recent.keep(live.state)
+        if status == "paused":
             # A sender who found the run still running has left it to us to look once more.
             await self._release(live.lease, live)
             if await live.answers.has_mail():
