@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, TypedDict, Unpack, get_args
 
+from graphflow.graph.collector import collector_paused
 from graphflow.graph.compiler import compile
 from graphflow.graph.model import Flow
 from graphflow.graph.text import suggestion
@@ -33,6 +34,7 @@ def draw(flow: Flow, **options: Unpack[DrawOptions]) -> Drawing:
     return drawing_of(flow, options)
 
 
+@collector_paused()
 def drawing_of(flow: Flow, options: DrawOptions, *, details: bool = False, whole: bool = False) -> Drawing:
     """A `whole` drawing has every sub-graph open and no run on it, for those who step through the run themselves."""
     _check(options)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from functools import cached_property
 
 from graphflow.events import ExceptionEvent
+from graphflow.graph.collector import collector_paused
 from graphflow.graph.model import SEPARATOR, START, Edge, Graph, Node
 from graphflow.graph.routing import Router
 
@@ -36,6 +37,7 @@ class Site:
 class Layout:
     """A graph at one place in the flow: at the top, or inside `parent`."""
 
+    @collector_paused()
     def __init__(self, graph: Graph, parent: Site | None = None) -> None:
         self.graph = graph
         self.prefix: str = parent.name + SEPARATOR if parent else ""

@@ -9,7 +9,8 @@ from __future__ import annotations
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextvars import copy_context
+from contextlib import ExitStack
+from contextvars import Context, copy_context
 from functools import partial
 
 from graphflow.engine.activation import RunScope
@@ -23,9 +24,14 @@ from graphflow.engine.records import Entered, Failed, Finished
 from graphflow.engine.threads import outlast
 from graphflow.engine.timing import Countdown
 from graphflow.engine.work import Execution, Frame
+from graphflow.graph.collector import room_for
 
 _STEPS_BETWEEN_YIELDS = 32
 """Nodes that never wait would otherwise starve other runs, timers and cancellation."""
+_WIDE = 5000
+"""A run with more nodes or live work than this asks the garbage collector for room."""
+_OBJECTS_FOR_EACH = 20
+"""About how many objects an execution and its record are made of."""
 
 
 class Scheduler:
@@ -38,6 +44,7 @@ class Scheduler:
     abort: BaseException | None = None
     """Why the run was ended from outside its graph: its timeout, a store's failure, a cancel."""
     _is_driving = False
+    _room: ExitStack | None = None
     _passes: Passes | None = None
     _countdown: Countdown | None = None
 
@@ -53,6 +60,7 @@ class Scheduler:
         self._lanes: set[asyncio.Task[None]] = set()
         self._cancelled: set[asyncio.Task[None]] = set()
         self._unstarted = 0
+        self._width = min(_WIDE, run.settings.limits.max_live or _WIDE)
         self._decided: dict[Execution, Finished | Failed] = {}
         self._countdowns: dict[Execution, Countdown] = {}
 
@@ -76,6 +84,8 @@ class Scheduler:
         self._queue.extend(ready)
         self._is_driving = True
         try:
+            if (size := max(self.machine.live, len(self.machine.layout.sites))) > _WIDE:
+                self._make_room(size)
             if not self.is_over:
                 self._widen()
             await self._done
@@ -87,6 +97,8 @@ class Scheduler:
                 for lane in self._lanes:
                     self._cancel(lane, at_work.get(lane))
             cancelled = await outlast(self._lanes) if self._lanes else False
+            if self._room:
+                self._room.close()
             if self._passes:
                 self._passes.close()
             if self._countdown or self._countdowns:
@@ -151,7 +163,6 @@ class Scheduler:
     async def _work(self, task: asyncio.Task[None]) -> None:
         queue, machine, journal, running = self._queue, self.machine, self.journal, self.running
         is_over, context, listeners = self._done.done, self._context, self.run.listeners
-        max_live = self.run.settings.limits.max_live or float("inf")
         attempts, on_record = Attempts(self.run), self.on_record
         steps = 0
         while queue and not is_over():
@@ -186,8 +197,8 @@ class Scheduler:
                     record = decided or await attempts.make(execution)
                     if not execution.active or is_over():
                         return  # it was cancelled, and caught the cancellation
-                    if type(record) is Finished and machine.live + len(record.sent) - 1 > max_live:
-                        raise RunLimitError(f"the run would pass max_live={max_live}; send less at once, or raise it")
+                    if type(record) is Finished and machine.live + len(record.sent) - 1 > self._width:
+                        self._grow(machine.live + len(record.sent) - 1)
                     payload = journal.encode(record, execution)
                 except (Exception, asyncio.CancelledError) as error:
                     if not execution.active or is_over():
@@ -222,11 +233,23 @@ class Scheduler:
                 for countdown in countdowns:
                     countdown.stop()
 
-            if task.cancelling() or copy_context() != context:
+            if task.cancelling() or ((variables := copy_context()) and _differs(variables, context)):
                 queue.extend(ready)
                 return  # a fresh lane goes on, so that no node sees the context variables that another one set
             queue.extendleft(reversed(ready))  # items in progress go before new ones
             steps += 1
+
+    def _grow(self, live: int) -> None:
+        """The run is about to have this much work live, which is more than it has room for."""
+        max_live = self.run.settings.limits.max_live
+        if max_live and live > max_live:
+            raise RunLimitError(f"the run would pass max_live={max_live}; send less at once, or raise it")
+        self._width = min(2 * live, max_live or 2 * live)
+        self._make_room(live)
+
+    def _make_room(self, executions: int) -> None:
+        self._room = self._room or ExitStack()
+        self._room.enter_context(room_for(executions * _OBJECTS_FOR_EACH))
 
     async def _back_off(self, execution: Execution, task: asyncio.Task[None], seconds: float) -> bool:
         if not execution.active:
@@ -291,3 +314,8 @@ class Scheduler:
         if subgraph.child and subgraph.child.live:
             now = self.run.settings.clock()
             self.decide(subgraph, failure_record(subgraph, timed_out(seconds), now - seconds, now))
+
+
+def _differs(context: Context, original: Context) -> bool:
+    """By identity: an equal list is still another list, and some values cannot be compared at all."""
+    return len(context) != len(original) or any(context.get(name) is not value for name, value in original.items())

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Self, Unpack
 
 from graphflow.graph import hints
 from graphflow.graph.checks import check_structure
+from graphflow.graph.collector import collector_paused
 from graphflow.graph.compiler import MAX_NESTING, flow_name, refusal, too_deep
 from graphflow.graph.guards import When
 from graphflow.graph.model import END, START, EventType, Flow, Graph, Result, Role, Setup
@@ -125,6 +126,7 @@ class GraphBuilder:
             self._problems.append(Problem(first, hints.caller(), message, f"Give the node's name, as in {first!r}."))
         return first
 
+    @collector_paused()
     def _compile(self) -> Graph:
         draft = Draft(self._fields["config"], problems=list(self._problems))
         handles = {}

@@ -13,9 +13,7 @@ The passes, in order, each in a file of its own:
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from graphflow.graph.joins.availability import Availability
 from graphflow.graph.joins.channels import lay_channels, mark_repeats
@@ -34,19 +32,6 @@ from graphflow.graph.problems import Problem
 __all__ = ["JoinPlan", "plan_joins", "write_conflicts"]
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Planning makes many objects and little garbage. Scanning them over and over tripled its time on large graphs."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_collector_paused()
 def plan_joins(root: Node, nodes: Sequence[Node], edges: Sequence[Edge]) -> tuple[JoinPlan | None, list[Problem]]:
     """The plan, or else every problem found. `nodes` are in the order of declaration, and `root` leads to all."""
     wiring = lay_channels(root, nodes, edges)
@@ -60,7 +45,6 @@ def plan_joins(root: Node, nodes: Sequence[Node], edges: Sequence[Edge]) -> tupl
     return JoinPlan(wiring, placement, watches), []
 
 
-@_collector_paused()
 def write_conflicts(root: Node, nodes: Sequence[Node], edges: Sequence[Edge]) -> list[Problem]:
     """The keys of `Node.writes` that are written from parallel branches or under a fan-out."""
     wiring = lay_channels(root, nodes, edges)
