@@ -92,7 +92,7 @@ def field_value(field: FieldInfo, text: str) -> Any:
     if text.startswith(("[", "{")) or text == "null" or (text.isdigit() and text not in choices(field)):
         try:
             return json.loads(text)
-        except ValueError:
+        except (ValueError, RecursionError):
             return text
     return text
 

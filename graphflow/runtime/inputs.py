@@ -50,7 +50,7 @@ def takes_text(graph: Graph) -> bool:
     return True
 
 
-def to_event(value: Any, types: Sequence[EventType]) -> ControlEvent:
+def to_event(value: Any, types: Sequence[EventType], *, may_be_named: bool = True) -> ControlEvent:
     """Raises `ValueError`. Where several classes could fit, `{"ClassName": {...}}` says which."""
     if isinstance(value, ControlEvent):
         if isinstance(value, tuple(types)):
@@ -64,9 +64,9 @@ def to_event(value: Any, types: Sequence[EventType]) -> ControlEvent:
     if not isinstance(value, Mapping):
         given = "text" if isinstance(value, str) else type(value).__name__
         raise ValueError(f"expected {' or '.join(map(described, types))}, got {given}")
-    for each in types:
+    for each in types if may_be_named else ():
         if list(value) == [each.__name__] and each.__name__ not in each.model_fields:
-            return to_event(value[each.__name__], [each])
+            return to_event(value[each.__name__], [each], may_be_named=False)
     fitting, problems = [], []
     for each in types:
         try:

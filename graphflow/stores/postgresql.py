@@ -76,7 +76,7 @@ class PostgresDatabase(Database):
         url.refuse_unknown(known, ours=["schema"])
         try:
             given = conninfo_to_dict(url.without_options("postgresql"))
-        except psycopg.Error:  # Its message quotes the URL, with the password.
+        except (psycopg.Error, UnicodeError):  # Its message quotes the URL, with the password.
             raise url.malformed() from None
         self._parameters: dict[str, Any] = {**_DEFAULTS, **given, **url.options, "client_encoding": "UTF8"}
 

@@ -10,12 +10,14 @@ from graphflow.stores.backend import Backend
 from graphflow.stores.durable import DurableStore
 
 LEASE_SECONDS = 4.0
+MAX_URL_LENGTH = 8192
 
 _FORMS = "memory://, sqlite:///runs.db, postgresql://user:password@host/database or valkey://host:6379/0"
 _HOST = r"(?:\[[\w:.%]+\]|[\w.%-]*)(?::\d{1,5})?"
 _OPTIONS = r"(?:\?(?P<options>\w+=[^&]*(?:&\w+=[^&]*)*)?)?"
 _SERVER = re.compile(rf"(?P<login>[^@/?#]*@)?(?P<hosts>{_HOST}(?:,{_HOST})*)(?P<path>/[^@?#]*)?{_OPTIONS}")
 _FILE = re.compile(rf"/(?P<path>[^\0]+?){_OPTIONS}", re.DOTALL)
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 class ServerUrl:
@@ -24,7 +26,7 @@ class ServerUrl:
     def __init__(self, scheme: str, rest: str) -> None:
         self.scheme = scheme
         found = _SERVER.fullmatch(rest.strip())
-        if found is None:
+        if found is None or _NOT_TEXT.search(rest):
             raise self.malformed()
         self._login = found["login"] or ""
         self.path = found["path"] or ""
@@ -45,6 +47,8 @@ class ServerUrl:
 
 
 def open_durable(url: str) -> DurableStore:
+    if len(url) > MAX_URL_LENGTH:
+        raise StoreError(f"The store's URL is longer than {MAX_URL_LENGTH:,} characters.")
     scheme, separator, rest = url.lstrip().partition("://")
     scheme = scheme.lower() if separator else ""
     backend: Backend
