@@ -59,7 +59,9 @@ def reply_of(guest: Member, ending: ControlEvent, context: InvocationContext) ->
     text = ending.final_message or ("" if result is None else to_json(result).decode())
     if text:
         chat.add(activation, "answer", messages.from_model(text), guest.name)
-    return AgentReply(agent=guest.name, final_message=text, result=result)
+    reply = AgentReply(agent=guest.name, final_message=text, result=result)
+    turns.note_output(context, reply, [text])
+    return reply
 
 
 def guest_adapters(guest: Member, graph: Graph, takes: Any) -> FrontEndOptions:

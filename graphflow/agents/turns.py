@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, JsonValue, ValidationError
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from graphflow.agents.context import InvocationContext
 from graphflow.agents.errors import AgentError
@@ -79,28 +79,42 @@ def _caller(context: InvocationContext, result: types.FunctionResponse) -> str:
     )
 
 
-def _answers(context: InvocationContext) -> Iterator[Message]:
-    """The answers to the present message, newest first."""
-    return (message for message in context.chat.recent(context.activation) if message.kind == "answer")
+def _outputs(context: InvocationContext) -> Iterator[Message]:
+    """What agents have made of the present message, newest first."""
+    return (each for each in context.chat.recent(context.activation) if each.kind in ("answer", "output"))
 
 
-def _last_answer(context: InvocationContext) -> str:
+def _texts(output: Message | None) -> list[str]:
+    """Its text, then its result as JSON if it has one."""
+    if output is None:
+        return []
+    return [part.text or "" for part in output.parts] if output.kind == "output" else [output.text]
+
+
+def _last_output(context: InvocationContext) -> list[str]:
     """The last one in this turn. Other agents may be answering meanwhile, as under a function flow."""
     member, turn = context.member, context.chat.turn
     below = () if member.is_llm else {each.name for each in member.walk()}
-    own = (each for each in _answers(context) if each.turn == turn or (each.turn > turn and each.author in below))
-    return next((each.text for each in own), "")
+    own = (each for each in _outputs(context) if each.turn == turn or (each.turn > turn and each.author in below))
+    return _texts(next(own, None))
+
+
+def note_output(context: InvocationContext, reply: AgentReply, said: list[str]) -> None:
+    """Keep a child's output for those after it, unless that is what it `said` last."""
+    texts = [reply.final_message or "", *([] if reply.result is None else [to_json(reply.result).decode()])]
+    if texts != said:
+        content = messages.from_user([messages.text_part(text) for text in texts])
+        context.chat.add(context.activation, "output", content, reply.agent)
 
 
 def typed_input(context: InvocationContext, schema: type[Schema], taker: str) -> Schema:
-    """A child's input as JSON: the answer before it if that fits, else the user's message."""
+    """A child's input as JSON: the output before it if that fits, else the user's message."""
     problems = []
-    for text in (next((each.text for each in _answers(context)), None), context.user_message.text):
-        if text is not None:
-            try:
-                return schema.model_validate_json(unfenced(text))
-            except ValidationError as error:
-                problems.append(faults(error))
+    for text in (*_texts(next(_outputs(context), None)), context.user_message.text):
+        try:
+            return schema.model_validate_json(unfenced(text))
+        except ValidationError as error:
+            problems.append(faults(error))
     raise AgentError(f"the input of {taker} must be JSON that fits {schema.__name__}: {problems[0]}")
 
 
@@ -128,6 +142,7 @@ async def begin(event: ControlEvent, context: InvocationContext) -> ControlEvent
 async def finish(event: ControlEvent, context: InvocationContext) -> ControlEvent:
     member, chat = context.member, context.chat
     ending: ControlEvent = event
+    last = _last_output(context)
     if isinstance(event, Done):
         text = event.output if event.text is None else say(context, messages.from_model(event.text))
         if event.escalate is not None:
@@ -136,17 +151,23 @@ async def finish(event: ControlEvent, context: InvocationContext) -> ControlEven
             chat.add(context.activation, "handover", None, event.transfer)
             ending = TransferEvent(agent=member.name, to=event.transfer)
         else:
-            if text is None:
-                text = _last_answer(context) if event.result is None else _as_text(event.result)
-            ending = _reply(context, text, event.result)
+            result = event.result
+            if text is None and result is not None:
+                text = _as_text(result)
+            elif text is None:
+                text, result = last[0] if last else "", from_json(last[1]) if last[1:] else None
+            ending = _reply(context, text, result)
     elif isinstance(event, StopEvent) and not isinstance(event, TransferEvent):
         ending = _reply(context, event.final_message or "", event.result)
     if (after := member.hooks.after_agent) and (content := await after(types.Content, context)):
         added = say(context, content)
+        last = [added]
         if isinstance(ending, AgentReply) and not member.agent.output_schema:
             ending = ending.model_copy(
                 update={"final_message": "\n\n".join(filter(None, (ending.final_message, added)))}
             )
+    if member.parent and isinstance(ending, AgentReply):
+        note_output(context, ending, last)
     del context.activation.run.scratch[context.activation.execution.frame]
     return ending
 

@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from pydantic import BaseModel
 
 import graphflow
 from graphflow import (
@@ -31,7 +32,7 @@ from graphflow import (
     step,
 )
 from graphflow.testing import ScriptedModel, call
-from tests.agents.reading import declarations, give_up, hand_to, problems, results, speakers, texts, transfer
+from tests.agents.reading import content, declarations, give_up, hand_to, problems, results, speakers, texts, transfer
 
 
 def scripted(name, *replies, **options):
@@ -378,3 +379,43 @@ async def test_items_of_a_fan_out_share_the_sessions_history_but_not_each_others
         await runner.run("ab", session="s")
         await runner.run("cd", session="s")
     assert sorted("".join(text for _, text in texts(each)) for each in model.requests) == ["a", "aAbBc", "aAbBd", "b"]
+
+
+class Pair(BaseModel):
+    x: str
+    y: str
+
+
+def pair_tool(tool_context):
+    tool_context.actions.skip_summarization = True
+    return {"x": "1", "y": "2"}
+
+
+class PairFlow(Workflow):
+    @step
+    async def answer(self, event: UserMessageEvent) -> StopEvent:
+        return StopEvent(final_message="Here it is.", result={"x": "1", "y": "2"})
+
+
+PAIR_MAKERS = {
+    "a tool's result": lambda: scripted("maker", call("pair_tool"), tools=[pair_tool]),
+    "a parallel flow": lambda: Agent("maker", flow="parallel", children=[scripted("x", "1"), scripted("y", "2")]),
+    "a workflow": lambda: PairFlow,
+    "a schema, then a callback's text": lambda: scripted(
+        "maker", {"x": "1", "y": "2"}, output_schema=Pair, after_agent_callback=lambda context: content("PS")
+    ),
+}
+
+
+@pytest.mark.parametrize("maker", PAIR_MAKERS.values(), ids=PAIR_MAKERS)
+async def test_an_output_that_is_not_the_last_message_is_still_the_next_childs_input(maker):
+    agent = Agent("all", flow="sequential", children=[maker(), scripted("taker", "Got it.", input_schema=Pair)])
+    assert (await run(agent, "hi")).text == "Got it."
+
+
+@pytest.mark.parametrize("maker", PAIR_MAKERS.values(), ids=PAIR_MAKERS)
+async def test_a_loop_that_is_left_has_the_whole_output_of_the_child_before(maker):
+    alone = await run(Agent("all", flow="sequential", children=[maker()]), "hi")
+    critic = scripted("critic", call("exit_loop"), tools=[exit_loop])
+    looped = await run(Agent("all", flow="loop", children=[maker(), critic]), "hi")
+    assert (looped.text, looped.output.result) == (alone.text, {"x": "1", "y": "2"})
