@@ -46,9 +46,10 @@ def shown_by(activation: Activation, *, as_thought: bool = False) -> OnChunk | N
 
 async def call_model(llm: BaseLlm, request: LlmRequest, activation: Activation, show: OnChunk | None) -> LlmResponse:
     """One call, within the run's limits and counted in its usage whether or not it gives an answer."""
+    tracer = activation.run.settings.tracer
     slots = await activation.take_model_slot()
     try:
-        response = await generate(llm, request, show)
+        response: LlmResponse = await (tracer.generate if tracer else generate)(llm, request, show)
     except ModelError as error:
         activation.add_usage(error.usage)
         raise

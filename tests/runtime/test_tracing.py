@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
-from opentelemetry.trace import StatusCode
+from opentelemetry.trace import SpanKind, StatusCode
 
 import graphflow
 from graphflow import (
@@ -22,6 +22,7 @@ from graphflow import (
     GraphflowError,
     InputRequest,
     LlmResponse,
+    ModelError,
     Runner,
     StopEvent,
     ToolError,
@@ -228,6 +229,48 @@ async def test_a_tools_arguments_and_result_are_there_when_asked_for(traces):
     tool = traces.named("execute_tool lookup")[0].attributes
     assert json.loads(tool["gen_ai.tool.call.arguments"]) == {"order": 7}
     assert json.loads(tool["gen_ai.tool.call.result"]) == {"result": "for Ms Private"}
+
+
+async def test_a_model_call_has_its_model_and_usage_and_streams_only_for_a_listener(traces):
+    await graphflow.run(support(), "Hello", tracing=traces.on)
+    assert traces.tree()[:3] == ["invoke_agent support", "  node model", "    chat scripted"]
+    span = traces.named("chat scripted")[0]
+    assert span.kind == SpanKind.CLIENT
+    assert dict(span.attributes) == {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": "ScriptedModel",
+        "gen_ai.request.model": "scripted",
+        "gen_ai.response.finish_reasons": ("tool_call",),
+        "gen_ai.usage.input_tokens": 10,
+        "gen_ai.usage.output_tokens": 2,
+    }
+    async for _ in graphflow.stream(support(), "Hello", tracing=traces.on):
+        pass
+    streamed = traces.named("chat scripted")[-1].attributes
+    assert streamed["gen_ai.request.stream"] and streamed["gen_ai.response.time_to_first_chunk"] >= 0
+
+
+@virtual
+async def test_a_model_call_that_is_retried_has_its_error(traces):
+    model = ScriptedModel([ModelError("overloaded", status=503, transient=True), "Yes."])
+    await graphflow.run(Agent(name="a", model=model), "Hello", tracing=traces.on)
+    assert traces.tree()[1:] == [
+        "  node model !ModelError",
+        "    chat scripted !503",
+        "  node model",
+        "    chat scripted",
+    ]
+
+
+async def test_prompts_and_replies_are_there_when_asked_for(traces):
+    await graphflow.run(support(), "Hello", tracing=Tracing(provider=traces.provider, content=True))
+    attributes = traces.named("chat scripted")[1].attributes
+    assert "Private rules" in json.loads(attributes["gen_ai.system_instructions"])[0]["content"]
+    asked = [(each["role"], each["parts"][0]["type"]) for each in json.loads(attributes["gen_ai.input.messages"])]
+    assert asked[:3] == [("user", "text"), ("assistant", "tool_call"), ("tool", "tool_call_response")]
+    assert json.loads(attributes["gen_ai.output.messages"]) == [
+        {"role": "assistant", "parts": [{"type": "text", "content": "Private answer"}], "finish_reason": "stop"}
+    ]
 
 
 async def test_an_agent_that_is_a_tool_is_invoked_inside_the_tools_span(traces):
