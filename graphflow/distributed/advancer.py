@@ -30,7 +30,7 @@ _stalls_before_lease: ContextVar[int] = ContextVar("stalls_before_lease")
 class Advancer(Conductor):
     def __init__(self, submitter: Submitter) -> None:
         settings = replace(submitter.settings, intercept=self._fence)
-        super().__init__(settings, submitter.layout, submitter._configs, True)
+        super().__init__(settings, submitter.layout, submitter.configs, True)
         self._intercept = submitter.settings.intercept
         self._relay = submitter.relay
         self._stalls = StallWatch(submitter.queue.patience / 2)

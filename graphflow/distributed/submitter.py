@@ -32,6 +32,8 @@ from graphflow.runtime.outcome import Outcome
 from graphflow.runtime.replay import replay
 from graphflow.runtime.result import RunResult
 from graphflow.stores.durable import DurableStore
+from graphflow.stores.postgresql import PostgresDatabase
+from graphflow.stores.sql import SqlBackend
 
 _SHORTEST_LEASE = 1
 
@@ -161,11 +163,13 @@ class Submitter(Conductor):
 
 def _postgresql(store: Store) -> tuple[dict[str, Any], float]:
     """How the store connects, and how long its leases last."""
-    parameters = getattr(getattr(getattr(store, "_backend", None), "_database", None), "_parameters", None)
-    if parameters is None or not isinstance(store, DurableStore):
+    database = (
+        store.backend.database if isinstance(store, DurableStore) and isinstance(store.backend, SqlBackend) else None
+    )
+    if not isinstance(store, DurableStore) or not isinstance(database, PostgresDatabase):
         raise QueueError(
             "Runs on Temporal need a PostgreSQL store that the workers share: postgresql://user:password@host/database."
         )
-    if store._lease_seconds < _SHORTEST_LEASE:
+    if store.lease_seconds < _SHORTEST_LEASE:
         raise QueueError(f"Runs on Temporal need a store whose lease is at least {_SHORTEST_LEASE} s.")
-    return parameters, store._lease_seconds
+    return database.parameters, store.lease_seconds

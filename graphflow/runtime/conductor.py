@@ -57,7 +57,7 @@ class Conductor:
         self.live: dict[str, LiveRun] = {}
         self.feeds = Feeds(self.live)
         self.is_closing = False
-        self._configs = configs
+        self.configs = configs
         self._recent = Recent()
         self._store = settings.store
         self._app = settings.app
@@ -351,7 +351,7 @@ class Conductor:
         return {slot: record_config(config) for slot, config in configs.items()}
 
     def _restored(self, recorded: Mapping[str, Any]) -> Mapping[str, AgentConfig]:
-        live = self._configs.slots
+        live = self.configs.slots
         if self._store.keeps_objects:
             return {**live, **recorded}
         from graphflow.resources.config_records import restore_config

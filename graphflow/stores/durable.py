@@ -54,22 +54,22 @@ class DurableStore:
     keeps_objects = False
 
     def __init__(self, backend: Backend, lease_seconds: float) -> None:
-        self._backend = backend
-        self._lease_seconds = lease_seconds
+        self.backend = backend
+        self.lease_seconds = lease_seconds
         self._turns = Turns()
         self._threads: _Threads | None = None
         self._starting = threading.Lock()
 
     def __repr__(self) -> str:
-        return f"<{self._backend.label}>"
+        return f"<{self.backend.label}>"
 
     @property
     def documents(self) -> StoredDocuments:
-        return StoredDocuments(self._backend.documents, self._read, self._write)
+        return StoredDocuments(self.backend.documents, self._read, self._write)
 
     @property
     def memories(self) -> StoredMemories:
-        return StoredMemories(self._backend.memories, self._read, self._write)
+        return StoredMemories(self.backend.memories, self._read, self._write)
 
     async def acquire(self, app: str, session: str, user: str | None, *, temporary: bool = False) -> _DurableLease:
         hold = Hold(escape(app), escape(session), _escape_any(user), create=True)
@@ -83,17 +83,17 @@ class DurableStore:
         return await self._claim(hold) if self._turns.take((hold.app, hold.session)) else None
 
     async def session(self, app: str, session: str) -> SessionInfo | None:
-        found = await self._read(lambda: self._backend.session(escape(app), escape(session)))
+        found = await self._read(lambda: self.backend.session(escape(app), escape(session)))
         return found and _plain_session(found)
 
     async def sessions(self, app: str | None = None, user: str | None = None) -> list[SessionInfo]:
         def listed() -> list[SessionInfo]:
-            return rules.newest_first(map(_plain_session, self._backend.sessions(_escape_any(app), _escape_any(user))))
+            return rules.newest_first(map(_plain_session, self.backend.sessions(_escape_any(app), _escape_any(user))))
 
         return await self._read(listed)
 
     async def run(self, app: str, run: str) -> RunInfo | None:
-        found = await self._read(lambda: self._backend.run(escape(app), escape(run)))
+        found = await self._read(lambda: self.backend.run(escape(app), escape(run)))
         return found and _renamed(found, unescape)
 
     async def runs(
@@ -105,7 +105,7 @@ class DurableStore:
         due_by: float | None = None,
     ) -> list[RunInfo]:
         def listed() -> list[RunInfo]:
-            found = self._backend.runs(escape(app), _escape_any(session), status, due_by)
+            found = self.backend.runs(escape(app), _escape_any(session), status, due_by)
             return rules.select_runs((_renamed(run, unescape) for run in found), status, due_by)
 
         return [] if status is not None and not status else await self._read(listed)
@@ -114,7 +114,7 @@ class DurableStore:
         key = escape(app), escape(session)
 
         def last_readable() -> int:
-            found = self._backend.session(*key)
+            found = self.backend.session(*key)
             if found is None:
                 return 0
             rules.check_readable(session, found.first, after, until)
@@ -126,7 +126,7 @@ class DurableStore:
             try:
                 for first in range(max(after, 0) + 1, last + 1, READ_CHUNK):
                     chunk = range(first, min(first + READ_CHUNK, last + 1))
-                    found = self._backend.records(*key, first, chunk[-1])
+                    found = self.backend.records(*key, first, chunk[-1])
                     payloads += [unseal(found.get(seq), seq, "Record {}", session) for seq in chunk]
             except DamagedRecord:
                 if last_readable():  # It is no damage if they were pruned or deleted in the meantime.
@@ -137,24 +137,24 @@ class DurableStore:
         return await self._read(records)
 
     async def checkpoint(self, app: str, session: str, until: int | None = None) -> Checkpoint | None:
-        kept = await self._read(lambda: self._backend.checkpoints(escape(app), escape(session)))
+        kept = await self._read(lambda: self.backend.checkpoints(escape(app), escape(session)))
         found = rules.latest_checkpoint(kept, until)
         return found and Checkpoint(found.seq, unseal(found.payload, found.seq, "The checkpoint at {}", session))
 
     def blob(self, app: str, session: str, digest: str) -> bytes:
         self._started()
-        found = self._backend.blob(escape(app), escape(session), escape(digest))
+        found = self.backend.blob(escape(app), escape(session), escape(digest))
         if found is None:
             raise rules.no_blob(session, digest)
         return unseal(found, 0, "An artifact", session)
 
     async def post(self, app: str, session: str, letter: Letter) -> bool:
         return await self._write(
-            lambda: self._backend.post(escape(app), escape(session), escape(letter.key), seal(letter.payload))
+            lambda: self.backend.post(escape(app), escape(session), escape(letter.key), seal(letter.payload))
         )
 
     async def inbox(self, app: str, session: str) -> list[Letter]:
-        found = await self._read(lambda: self._backend.inbox(escape(app), escape(session)))
+        found = await self._read(lambda: self.backend.inbox(escape(app), escape(session)))
         return [Letter(unescape(key), unseal(payload, 0, "A letter", session)) for key, payload in found]
 
     async def close(self) -> None:
@@ -169,9 +169,9 @@ class DurableStore:
     def _started(self) -> _Threads:
         with self._starting:
             if self._threads is None:
-                self._threads = _Threads(self, self._backend, self._lease_seconds)
+                self._threads = _Threads(self, self.backend, self.lease_seconds)
             if self._threads.process != os.getpid():  # A fork copies no threads, and must not share connections.
-                raise StoreError(f"{self._backend.label} was in use when the process forked. Open it after the fork.")
+                raise StoreError(f"{self.backend.label} was in use when the process forked. Open it after the fork.")
             return self._threads
 
     def _read(self, work: Callable[[], T]) -> Awaitable[T]:
@@ -225,7 +225,7 @@ class _DurableLease:
         return self._writer.submit("append", Append(self._hold, seq, record, extras), size)
 
     async def prune(self, checkpoint: Checkpoint) -> None:
-        backend, hold = self._store._backend, self._hold
+        backend, hold = self._store.backend, self._hold
 
         def prune() -> None:
             session = backend.session(hold.app, hold.session)
@@ -238,7 +238,7 @@ class _DurableLease:
         await self._change(prune)
 
     async def delete(self) -> None:
-        deleted = self._change(lambda: self._store._backend.delete(self._hold))
+        deleted = self._change(lambda: self._store.backend.delete(self._hold))
         self._refusal = rules.lease_ended(self.session.id)
         await deleted
 

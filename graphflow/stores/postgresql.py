@@ -78,11 +78,11 @@ class PostgresDatabase(Database):
             given = conninfo_to_dict(url.without_options("postgresql"))
         except (psycopg.Error, UnicodeError):  # Its message quotes the URL, with the password.
             raise url.malformed() from None
-        self._parameters: dict[str, Any] = {**_DEFAULTS, **given, **url.options, "client_encoding": "UTF8"}
+        self.parameters: dict[str, Any] = {**_DEFAULTS, **given, **url.options, "client_encoding": "UTF8"}
 
     def connect(self) -> Connection:
         try:
-            raw = psycopg.connect(autocommit=True, **self._parameters)
+            raw = psycopg.connect(autocommit=True, **self.parameters)
         except psycopg.Error as error:
             raise Unavailable(f"{self.label} cannot be reached: {_cause(error)}") from error
         connection = _Connection(raw)

@@ -29,7 +29,7 @@ class SqlBackend:
         self.label = database.label
         self.documents = SqlDocuments(database)
         self.memories = SqlMemories(database)
-        self._database = database
+        self.database = database
         # The fence is part of the insert: without the lease the record is NULL, and the whole statement fails.
         self._insert = f"""INSERT INTO graphflow_records (id, record)
             SELECT v.column1, (SELECT v.column2 FROM graphflow_sessions s
@@ -37,22 +37,22 @@ class SqlBackend:
             FROM ({{rows}}) AS v"""
 
     def renew(self, owner: int, seconds: float) -> None:
-        self._database.change(
-            f"""INSERT INTO graphflow_owners (id, expires, process) VALUES (?, {self._database.now} + ?, ?)
+        self.database.change(
+            f"""INSERT INTO graphflow_owners (id, expires, process) VALUES (?, {self.database.now} + ?, ?)
             ON CONFLICT (id) DO UPDATE SET expires = excluded.expires""",
-            *(owner, seconds, self._database.this_process()),
+            *(owner, seconds, self.database.this_process()),
         )
 
     def retire(self, owner: int) -> None:
-        self._database.change(f"DELETE FROM graphflow_owners WHERE id = ? OR expires < {self._database.now}", owner)
+        self.database.change(f"DELETE FROM graphflow_owners WHERE id = ? OR expires < {self.database.now}", owner)
 
     def claim(self, owner: int, holds: Sequence[Hold]) -> list[SessionInfo | None]:
         """Look first, then write only if nothing has changed, so that waiting for a session takes no locks."""
-        with self._database.connection() as db:
+        with self.database.connection() as db:
             looked = db.each(
                 f"""SELECT s.app, s.name, s.lease, o.id, o.process FROM ({{rows}}) AS v
                 JOIN graphflow_sessions s ON {_NAMED}
-                LEFT JOIN graphflow_owners o ON o.id = s.owner AND o.expires > {self._database.now}""",
+                LEFT JOIN graphflow_owners o ON o.id = s.owner AND o.expires > {self.database.now}""",
                 [(hold.app, hold.session) for hold in holds],
             )
             seen = {(app, name): rest for cursor in looked for app, name, *rest in cursor.fetchall()}
@@ -60,7 +60,7 @@ class SqlBackend:
             for hold in sorted(holds, key=lambda hold: (hold.app, hold.session)):  # One order, against deadlocks.
                 if (hold.app, hold.session) in seen:
                     lease, holder, process = seen[hold.app, hold.session]
-                    if holder in (None, owner) or self._database.has_died(process):
+                    if holder in (None, owner) or self.database.has_died(process):
                         free.append((hold.app, hold.session, hold.token, owner, lease))
                 elif hold.create:
                     new.append((hold.app, hold.session, hold.token, owner, hold.user))
@@ -92,7 +92,7 @@ class SqlBackend:
         rows = [(hold.number * SPAN + seq, record, hold.token) for hold, seq, record, _ in appends]
         with_extras = [append for append in appends if append.extras]
         try:
-            with self._database.connection() as db:
+            with self.database.connection() as db:
                 if with_extras:
                     with db.transaction():
                         db.each(self._insert, rows)
@@ -101,13 +101,13 @@ class SqlBackend:
                     db.each(self._insert, rows)
         except StoreError as error:
             if len(appends) == 1 and not isinstance(error, Unavailable):
-                with self._database.connection() as db:
+                with self.database.connection() as db:
                     self._fence(db, appends[0].hold)
             raise
 
     def free(self, holds: Sequence[Hold]) -> None:
         if holds:
-            with self._database.connection() as db:
+            with self.database.connection() as db:
                 db.each(
                     f"""UPDATE graphflow_sessions AS s SET lease = 0, owner = 0
                     FROM ({{rows}}) AS v WHERE {_NAMED} AND s.lease = v.column3""",
@@ -116,7 +116,7 @@ class SqlBackend:
 
     def prune(self, hold: Hold, session: SessionInfo, checkpoint: Checkpoint, runs: Sequence[RunInfo]) -> None:
         latest = None if any(run.id == session.run for run in runs) else session.run
-        with self._database.connection() as db, db.transaction():
+        with self.database.connection() as db, db.transaction():
             self._remove(db, hold, checkpoint.seq)
             db.each(_CHECKPOINTS, [(hold.number, "base", *checkpoint)])
             db.execute(
@@ -125,7 +125,7 @@ class SqlBackend:
             )
 
     def delete(self, hold: Hold) -> None:
-        with self._database.connection() as db, db.transaction():
+        with self.database.connection() as db, db.transaction():
             self._remove(db, hold, SPAN - 1)
             db.execute("DELETE FROM graphflow_blobs WHERE session = ?", (hold.number,))
             db.execute("DELETE FROM graphflow_letters WHERE app = ? AND session = ?", (hold.app, hold.session))
@@ -133,7 +133,7 @@ class SqlBackend:
 
     def post(self, app: str, session: str, key: str, payload: bytes) -> bool:
         sql = "INSERT INTO graphflow_letters (app, session, name, payload) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
-        return self._database.change(sql, app, session, key, payload) == 1
+        return self.database.change(sql, app, session, key, payload) == 1
 
     def session(self, app: str, session: str) -> SessionInfo | None:
         return next(iter(self._sessions({"app = ?": app, "name = ?": session})), None)
@@ -142,7 +142,7 @@ class SqlBackend:
         return self._sessions({"app = ?": app, "user_id = ?": user})
 
     def run(self, app: str, run: str) -> RunInfo | None:
-        rows = self._database.query(f"SELECT {_RUN} FROM graphflow_runs WHERE app = ? AND id = ?", app, run)
+        rows = self.database.query(f"SELECT {_RUN} FROM graphflow_runs WHERE app = ? AND id = ?", app, run)
         return RunInfo(*rows[0]) if rows else None
 
     def runs(
@@ -157,12 +157,12 @@ class SqlBackend:
             where, values = f"status IN ({','.join('?' * len(status))}) AND {_IN_APP}", status
         else:
             where, values = "app = ?", []
-        rows = self._database.query(f"SELECT {_RUN} FROM graphflow_runs WHERE {where}", *values, app)
+        rows = self.database.query(f"SELECT {_RUN} FROM graphflow_runs WHERE {where}", *values, app)
         return [RunInfo(*row) for row in rows]
 
     def records(self, app: str, session: str, first: int, last: int) -> Mapping[int, object]:
         return dict(
-            self._database.query(
+            self.database.query(
                 f"""SELECT id & {SPAN - 1}, record FROM graphflow_records
                 WHERE id BETWEEN {_NUMBER} * {SPAN} + ? AND {_NUMBER} * {SPAN} + ?""",
                 *(app, session, first, app, session, last),
@@ -171,30 +171,30 @@ class SqlBackend:
 
     def checkpoints(self, app: str, session: str) -> list[Checkpoint]:
         sql = f"SELECT seq, payload FROM graphflow_checkpoints WHERE session = {_NUMBER} ORDER BY kind DESC"
-        return [Checkpoint(*row) for row in self._database.query(sql, app, session)]
+        return [Checkpoint(*row) for row in self.database.query(sql, app, session)]
 
     def blob(self, app: str, session: str, digest: str) -> object:
         sql = f"SELECT content FROM graphflow_blobs WHERE session = {_NUMBER} AND digest = ?"
-        rows = self._database.query(sql, app, session, digest)
+        rows = self.database.query(sql, app, session, digest)
         return rows[0][0] if rows else None
 
     def inbox(self, app: str, session: str) -> list[tuple[str, object]]:
-        return self._database.query(
+        return self.database.query(
             "SELECT name, payload FROM graphflow_letters WHERE app = ? AND session = ? AND payload IS NOT NULL "
             "ORDER BY id",
             *(app, session),
         )
 
     def close(self) -> None:
-        self._database.close()
+        self.database.close()
 
     def _sessions(self, conditions: Mapping[str, str | None]) -> list[SessionInfo]:
         given = {condition: value for condition, value in conditions.items() if value is not None}
         sql = f"SELECT {_SESSION} FROM graphflow_sessions s WHERE {' AND '.join(given) or 'true'}"
-        return [SessionInfo(*row) for row in self._database.query(sql, *given.values())]
+        return [SessionInfo(*row) for row in self.database.query(sql, *given.values())]
 
     def _fence(self, db: Connection, hold: Hold) -> None:
-        sql = f"SELECT 1 FROM graphflow_sessions WHERE id = ? AND lease = ? {self._database.share}"
+        sql = f"SELECT 1 FROM graphflow_sessions WHERE id = ? AND lease = ? {self.database.share}"
         if not db.query(sql, hold.number, hold.token):
             raise hold.lost() from None
 

@@ -153,7 +153,7 @@ async def test_a_file_that_cannot_grow_fails_the_append_and_keeps_the_rest(sqlit
 async def test_a_full_sqlite_database_says_so(sqlite_url, opened):
     store = opened(sqlite_url)
     await write(store, "s", 1)
-    store._backend._database.query("PRAGMA max_page_count = 1")  # SQLite then reports what it does for a full disk.
+    store.backend.database.query("PRAGMA max_page_count = 1")  # SQLite then reports what it does for a full disk.
     with pytest.raises(StoreError, match="the disk is full"):
         await write(store, "s", "x" * 100_000)
     assert await store.read(APP, "s") == records(1)

@@ -78,7 +78,7 @@ async def test_a_relative_path_is_taken_as_written_from_where_the_store_was_name
 
 
 async def test_sqlite_syncs_every_commit_to_a_write_ahead_log(sqlite_url, opened):
-    query = opened(sqlite_url)._backend._database.query
+    query = opened(sqlite_url).backend.database.query
     assert query("PRAGMA journal_mode") + query("PRAGMA synchronous") == [("wal",), (2,)]
 
 

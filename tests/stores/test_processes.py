@@ -73,7 +73,7 @@ async def test_a_writer_whose_event_loop_is_blocked_or_saturated_keeps_its_lease
 
 async def test_a_fenced_session_does_not_fail_the_others_in_its_commit(store_url, opened, monkeypatch):
     negligent, store = opened(store_url), opened(store_url)
-    monkeypatch.setattr(negligent._backend, "renew", lambda owner, seconds: None)
+    monkeypatch.setattr(negligent.backend, "renew", lambda owner, seconds: None)
     leases = await asyncio.gather(*(negligent.acquire("app", f"s{number}", None) for number in range(30)))
     await store.acquire("app", "s7", None)
     outcomes = await asyncio.gather(*(lease.append(b"1") for lease in leases * 2), return_exceptions=True)
