@@ -34,13 +34,13 @@ def draw(flow: Flow, **options: Unpack[DrawOptions]) -> Drawing:
     return drawing_of(flow, options)
 
 
-@collector_paused()
 def drawing_of(flow: Flow, options: DrawOptions, *, details: bool = False, whole: bool = False) -> Drawing:
     """A `whole` drawing has every sub-graph open and no run on it, for those who step through the run themselves."""
     _check(options)
     depth, run = options.get("depth"), options.get("run")
     sketch = Sketch(options.get("locale"), options.get("plumbing", False), details)
-    drawing = sketch.draw(compile(flow), None if whole or run is not None else depth, options.get("direction"))
+    with collector_paused():
+        drawing = sketch.draw(compile(flow), None if whole or run is not None else depth, options.get("direction"))
     if run is not None and not whole:
         lay_run(drawing, run)
         drawing = drawing if depth is None else closed(drawing, depth)

@@ -16,9 +16,11 @@ from graphflow.graph.nodes import Draft, FrontEndOptions, NodeMaker, listed
 from graphflow.graph.problems import CompileError, Problem, Source
 from graphflow.graph.reach import reachable
 from graphflow.graph.regions import plan_regions
-from graphflow.graph.wiring import EdgeRequest, Wiring
+from graphflow.graph.wiring import EdgeRequest, TooManyEdges, Wiring
 
 MAX_NODES = 100_000
+MAX_EXPANDED_NODES = 1_000_000
+_FOR_WHAT_REPEATS = "Use a fan-out or a loop for what repeats."
 
 NodeRef = str | Callable[..., Any] | Flow
 """A node's name, or the function or flow that it was made from."""
@@ -70,7 +72,7 @@ class GraphBuilder:
         if isinstance(node, str):
             raise TypeError(f"add_node takes the function first: add_node(function, name={node!r})")
         if len(self._nodes) >= MAX_NODES:
-            raise refusal(self.name, f"has more than {MAX_NODES:,} nodes.", "Use a fan-out or a loop for what repeats.")
+            raise refusal(self.name, f"has more than {MAX_NODES:,} nodes.", _FOR_WHAT_REPEATS)
         if "scopes" not in options:
             functions = (node, options.get("input"), options.get("output"))
             options["scopes"] = [scope for each in functions if callable(each) for scope in hints.local_scopes(each)]
@@ -110,7 +112,8 @@ class GraphBuilder:
     def build(self) -> Graph:
         """Compile. Raises one `CompileError` that lists every problem."""
         if self._built is None or self._built.is_stale:
-            self._built = self._compile()
+            with collector_paused():
+                self._built = self._compile()
         return self._built
 
     def to_graph(self) -> Graph:
@@ -126,7 +129,6 @@ class GraphBuilder:
             self._problems.append(Problem(first, hints.caller(), message, f"Give the node's name, as in {first!r}."))
         return first
 
-    @collector_paused()
     def _compile(self) -> Graph:
         draft = Draft(self._fields["config"], problems=list(self._problems))
         handles = {}
@@ -139,7 +141,10 @@ class GraphBuilder:
             NodeMaker(draft, name, options, added_at).add(target)
             if (handled := options.get("handles")) is not None:
                 handles[name] = [each for node in listed(handled) for each in self._names_of(node)]
-        wiring = Wiring(draft, self._edges, handles, self._autowire, self._source)
+        try:
+            wiring = Wiring(draft, self._edges, handles, self._autowire, self._source)
+        except TooManyEdges as error:
+            raise refusal(self.name, *error.args) from None
         before = len(draft.problems)
         check_structure(self.name, draft, wiring)
         plannable = len(draft.problems) == before and not draft.unread and not wiring.misdirected
@@ -150,6 +155,10 @@ class GraphBuilder:
         nesting = max((graph.nesting + 1 for graph in inner), default=0)
         if nesting > MAX_NESTING:
             raise too_deep(self.name)
+        size = len(draft.nodes) + sum(graph.size for graph in inner)
+        if size > MAX_EXPANDED_NODES:
+            message = f"has more than {MAX_EXPANDED_NODES:,} nodes, counting a sub-graph each time that it is used."
+            raise refusal(self.name, message, _FOR_WHAT_REPEATS)
         normal = [edge for edge in (*wiring.edges, *wiring.exits) if edge.role != "error"]
         return Graph(
             name=self.name,
@@ -161,6 +170,7 @@ class GraphBuilder:
             side_nodes=frozenset(draft.nodes.keys() - reachable([END], normal, backwards=True)),
             regions=MappingProxyType(regions),
             nesting=nesting,
+            size=size,
             setups={setup: version for graph in inner for setup, version in graph.setups.items()} | self._setups,
             **self._fields,
         )

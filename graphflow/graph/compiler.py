@@ -10,6 +10,8 @@ from graphflow.graph.problems import CompileError, Problem
 
 MAX_NESTING = 64
 _enclosing: ContextVar[tuple[object, ...]] = ContextVar("enclosing", default=())
+_refused: ContextVar[dict[int, tuple[object, CompileError]]] = ContextVar("refused")
+"""The flows that have failed during the outermost compile. One used twice at each of 30 levels is tried once."""
 
 
 def flow_name(flow: object) -> str:
@@ -28,10 +30,17 @@ def compile(flow: Flow) -> Graph:
         raise refusal(flow_name(flow), "contains itself.", "Use a loop, or a fan-out that sends to itself.")
     if len(enclosing) > MAX_NESTING:
         raise too_deep(flow_name(flow))
-    token = _enclosing.set((*enclosing, flow))
+    refused = _refused.get() if enclosing else {}
+    if id(flow) in refused:
+        raise refused[id(flow)][1]
+    token, refused_token = _enclosing.set((*enclosing, flow)), _refused.set(refused)
     try:
         return flow.to_graph()
+    except CompileError as error:
+        refused[id(flow)] = flow, error
+        raise
     finally:
+        _refused.reset(refused_token)
         _enclosing.reset(token)
 
 

@@ -191,6 +191,8 @@ class Graph:
     """How work is matched from START, and from each handler that can take a recovery path."""
     nesting: int = 0
     """How deep its sub-graphs go."""
+    size: int = 0
+    """How many nodes it has at every depth. A sub-graph counts each time that it is used."""
     config: Any = None
     """The default `AgentConfig`, if there is one."""
     kind: Literal["subgraph", "agent"] = "subgraph"

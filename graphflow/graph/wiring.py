@@ -14,7 +14,12 @@ from graphflow.graph.problems import Problem, Source
 from graphflow.graph.signature import Misfit
 from graphflow.graph.text import suggestion, type_names
 
+MAX_EDGES = 500_000
 _ENDING_PORT = Port("", ENDINGS, "one")
+
+
+class TooManyEdges(Exception):
+    """Wiring by type joins every sender to every taker, so a few thousand nodes can ask for millions."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +97,9 @@ class Wiring:
         guard: Guard | None = None,
         request: EdgeRequest | None = None,
     ) -> None:
+        if len(self.edges) >= MAX_EDGES and target != END:
+            message = f"has more than {MAX_EDGES:,} edges; the last would take {event.__name__} to {target}."
+            raise TooManyEdges(message, "Where many nodes send and take one event, state their edges with add_edge.")
         role: Role = "flow"
         if target in self._handler_names:
             role = "error"

@@ -178,7 +178,7 @@ def test_a_layout_that_never_ends_is_given_up(monkeypatch):
 def test_a_graph_used_twice_at_each_of_many_levels_is_not_opened_without_end(monkeypatch):
     monkeypatch.setattr("graphflow.visualize.sketch.MAX_NODES", 200)
     graph = chain(1)
-    for _ in range(30):
+    for _ in range(17):
         graph = machine(["a", "b"], [("a", "b"), ("b", "a")], inner={"a": graph, "b": graph})
     assert "drawn collapsed" in v.to_mermaid(graph)
 
