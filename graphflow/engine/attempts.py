@@ -51,6 +51,8 @@ class Attempts:
                 self._enter(execution) if execution.child is None else self._leave(execution, execution.child)
             )
         value = await self._call(execution, node.body, execution.args, node.policy.timeout)
+        if type(value) is list and (max_live := self._settings.limits.max_live) and len(value) > max_live:
+            raise too_wide(max_live)  # before each item is routed
         if execution.handling is not None:
             return self._handled(execution, value)
         return Finished(execution.key, began, clock(), site.router.route(value), self._activation and self._effects())
@@ -178,6 +180,10 @@ async def _within(seconds: float, call: Awaitable[Any], activation: Activation) 
     if scope.expired():
         raise timed_out(seconds)
     return value
+
+
+def too_wide(max_live: int) -> RunLimitError:
+    return RunLimitError(f"the run would pass max_live={max_live}; send less at once, or raise it")
 
 
 def timed_out(seconds: float) -> TimeoutError:

@@ -7,27 +7,30 @@ work that the record made ready. More lanes are started only while work is queue
 from __future__ import annotations
 
 import asyncio
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from contextvars import Context, copy_context
 from functools import partial
 
 from graphflow.engine.activation import RunScope
-from graphflow.engine.attempts import Attempts, failure_record, timed_out
+from graphflow.engine.attempts import Attempts, failure_record, timed_out, too_wide
 from graphflow.engine.fates import fate_of
-from graphflow.engine.faults import RunLimitError
 from graphflow.engine.gates import Passes
 from graphflow.engine.journal import Journal
+from graphflow.engine.layout import Layout
 from graphflow.engine.machine import Machine
 from graphflow.engine.records import Entered, Failed, Finished
 from graphflow.engine.threads import outlast
 from graphflow.engine.timing import Countdown
 from graphflow.engine.work import Execution, Frame
 from graphflow.graph.collector import room_for
+from graphflow.graph.model import END, Edge, Sent
 
 _STEPS_BETWEEN_YIELDS = 32
 """Nodes that never wait would otherwise starve other runs, timers and cancellation."""
+_MANY = 100
+"""Fewer events than this count as one execution each, which is quicker than to look where they go."""
 _WIDE = 5000
 """A run with more nodes or live work than this asks the garbage collector for room."""
 _OBJECTS_FOR_EACH = 20
@@ -197,8 +200,11 @@ class Scheduler:
                     record = decided or await attempts.make(execution)
                     if not execution.active or is_over():
                         return  # it was cancelled, and caught the cancellation
-                    if type(record) is Finished and machine.live + len(record.sent) - 1 > self._width:
-                        self._grow(machine.live + len(record.sent) - 1)
+                    if type(record) is Finished:
+                        made = len(record.sent)
+                        made = made if made < _MANY else _executions(record.sent, site.layout)
+                        if machine.live + made - 1 > self._width:
+                            self._grow(machine.live + made - 1)
                     payload = journal.encode(record, execution)
                 except (Exception, asyncio.CancelledError) as error:
                     if not execution.active or is_over():
@@ -243,7 +249,7 @@ class Scheduler:
         """The run is about to have this much work live, which is more than it has room for."""
         max_live = self.run.settings.limits.max_live
         if max_live and live > max_live:
-            raise RunLimitError(f"the run would pass max_live={max_live}; send less at once, or raise it")
+            raise too_wide(max_live)
         self._width = min(2 * live, max_live or 2 * live)
         self._make_room(live)
 
@@ -319,3 +325,13 @@ class Scheduler:
 def _differs(context: Context, original: Context) -> bool:
     """By identity: an equal list is still another list, and some values cannot be compared at all."""
     return len(context) != len(original) or any(context.get(name) is not value for name, value in original.items())
+
+
+def _executions(sent: Sequence[Sent], layout: Layout) -> int:
+    """How much work these events make: one for each node that takes them singly, and at least one."""
+
+    def takers(edges: tuple[Edge, ...]) -> set[str]:
+        ports = ((edge, port) for edge in edges if edge.target != END for port in layout.sites[edge.target].node.inputs)
+        return {edge.target for edge, port in ports if port.name == edge.param and port.mode != "list"}
+
+    return sum(count * max(len(takers(edges)), 1) for edges, count in Counter(each[2] for each in sent).items())
