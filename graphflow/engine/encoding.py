@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic_core import PydanticSerializationError, ValidationError, to_json
+from pydantic_core import PydanticSerializationError, ValidationError, from_json, to_json
 
 from graphflow.engine.faults import RecordError
 from graphflow.engine.fingerprints import event_fingerprint, node_fingerprint
@@ -17,6 +17,8 @@ from graphflow.graph.model import END, Edge, Sent
 from graphflow.graph.routing import Router
 
 MAX_RECORD_BYTES = 256 * 2**20
+_ALWAYS_READABLE = 400
+"""The JSON reader stops at 200 levels and at 4,300 digits, which the writer does not. So few bytes reach neither."""
 KINDS: dict[type, str] = {
     Started: "start",
     Finished: "done",
@@ -159,7 +161,9 @@ def dump(model: BaseModel, *, sparse: bool = False) -> Any:
         again = cls.model_validate_json(to_json(dumped), by_name=True)
     except ValidationError as error:
         problem = error.errors()[0]
-        field = ".".join(map(str, problem["loc"]))
+        field = ".".join(map(str, problem["loc"])) or next(
+            (name for name, value in dumped.items() if _fault(value)), ""
+        )
         raise RecordError(f"{cls.__name__}.{field} would not read back from the store: {problem['msg']}") from None
     except (PydanticSerializationError, ValueError, TypeError) as error:
         field = next((name for name in cls.model_fields if not _serialises(model, name)), "")
@@ -192,19 +196,29 @@ def _to_json(body: dict[str, Any], record: Record) -> bytes:
     try:
         payload = to_json(body)
     except PydanticSerializationError as error:
-        changes = record.effects.changes if record.effects else ()
-        key = next((change.path[0] for change in changes if not _is_encodable(change)), None)
-        raise RecordError(
-            f"{f'state key {key!r}' if key else 'the record'} cannot be stored as JSON: {error}"
-        ) from None
+        raise RecordError(f"{_culprit(record)} cannot be stored as JSON: {error}") from None
     if len(payload) > MAX_RECORD_BYTES:
         raise RecordError(f"its record would pass {MAX_RECORD_BYTES // 2**20} MiB; pass references, or use artifacts")
+    if len(payload) > _ALWAYS_READABLE:
+        try:
+            from_json(payload)
+        except ValueError as error:
+            raise RecordError(
+                f"{_culprit(record)} would not read back from the store, as it is nested too deeply "
+                f"or has too long a number: {error}"
+            ) from None
     return payload
 
 
-def _is_encodable(change: Change) -> bool:
+def _culprit(record: Record) -> str:
+    changes = record.effects.changes if record.effects else ()
+    key = next((change.path[0] for change in changes if _fault(change)), None)
+    return f"state key {key!r}" if key else "the record"
+
+
+def _fault(value: Any) -> ValueError | None:
     try:
-        to_json(change)
-    except PydanticSerializationError:
-        return False
-    return True
+        from_json(to_json([value]))
+    except ValueError as error:
+        return error
+    return None
