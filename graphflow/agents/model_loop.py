@@ -35,6 +35,7 @@ def add_model_loop(builder: FlowBuilder, targets: Sequence[Member]) -> str:
     executor = agent.code_executor if agent.code_executor and not agent.code_executor.is_built_in else None
     common: FrontEndOptions = {"source": agent.source, "scopes": (), "meta": {"agent": agent}}
     as_model: FrontEndOptions = {**common, "kind": "llm", "retry": _retry(agent.retry), "timeout": agent.timeout}
+    as_model["meta"] = {"agent": agent, "model": member.model}
 
     first = model = builder.free_name("model")
     if agent.planning:

@@ -26,7 +26,9 @@ def check(
     from graphflow.cli.targets import load_flow
     from graphflow.cli.terminal import count, note, say
     from graphflow.graph.compiler import compile
+    from graphflow.models import ModelError
     from graphflow.resources.binding import MissingResource
+    from graphflow.resources.needed_models import check_models
     from graphflow.runtime.runner import Runner
 
     graph = compile(load_flow(target))
@@ -34,6 +36,10 @@ def check(
     joins = sum(node.is_join for node in nodes)
     try:
         runner = make_runner(target, store or "memory://", app=app, config=config, create=False)
+        if runner.supplies.model is None:
+            check_models(graph)
+    except ModelError as error:
+        note(("Warning: ", "bold yellow"), f"`graphflow run` would need --model:\n{error}")
     except MissingResource as error:
         if store:
             raise

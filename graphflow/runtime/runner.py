@@ -21,6 +21,7 @@ from graphflow.graph.model import EventType, Flow, Graph
 from graphflow.graph.text import suggestion
 from graphflow.resources.binding import Supplies, bind
 from graphflow.resources.config import Configs, GivenConfig
+from graphflow.resources.needed_models import check_models
 from graphflow.runtime.background import Background, Receipt
 from graphflow.runtime.conductor import Conductor, Order, check_user
 from graphflow.runtime.errors import AnswerError, InputError, RunError
@@ -352,6 +353,8 @@ class Runner:
     async def _order(self, input: Any, run_id: str, options: RunOptions, listener: Listener | None = None) -> Order:
         if self._opening:
             await self.open()
+        if self.supplies.model is None:
+            check_models(self.graph)
         session, user, is_named = options.get("session"), options.get("user"), options.get("run_id") is not None
         if_paused = options.get("if_paused", "raise")
         if options:

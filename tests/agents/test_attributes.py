@@ -137,9 +137,12 @@ async def test_the_model_may_be_a_function_of_the_config_and_the_runner_override
 
 
 @pytest.mark.parametrize(("model", "words"), [(None, "a has no model"), ("gpt", "Unknown model")])
-async def test_a_missing_model_is_named(model, words):
-    with pytest.raises(RunError, match=words):
-        await run(Agent("a", model=model), "hi")
+async def test_a_missing_model_is_named_before_the_run_starts(model, words):
+    first = Agent("first", model=ScriptedModel(["Hello."]))
+    async with Runner(Agent("all", flow="sequential", children=[first, Agent("a", model=model)])) as runner:
+        with pytest.raises(ModelError, match=rf"test_attributes.py:\d+ .*{words}"):
+            await runner.run("hi", session="s")
+        assert (first.model.requests, await runner.store.sessions()) == ([], [])
 
 
 @pytest.mark.parametrize(
