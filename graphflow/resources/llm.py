@@ -78,7 +78,8 @@ class Llm:
     ) -> Any:
         """The model's text or, with a `schema` (a pydantic model or any type that pydantic reads), a value of it.
 
-        The model is the runner's, else `model`, else a tool's agent's, else the config's field `model`.
+        The model is the runner's, else `model`, else a tool's agent's, else the config's field `model`, else
+        that of the nearest agent around it.
         With `history` it is given the session's chat, and the prompt and answer are added to that.
         With `stream` its text is shown as it comes.
         """
@@ -115,6 +116,10 @@ class Llm:
     def _choose(self, model: Model | None) -> BaseLlm:
         model = model or self._binding.graph.meta.get("model")  # in a tool, its agent's
         model = model or getattr(model_calls.config_of(self._binding, self._activation), "model", None)
+        frame = self._activation.execution.frame
+        while not model and frame.parent:  # in a workflow that is an agent's child or tool, that agent's
+            frame = frame.parent.frame
+            model = frame.layout.graph.meta.get("model")
         llm = model_calls.choose_model(model, self._binding, self._activation)
         if llm is None:
             raise ModelError(

@@ -5,7 +5,9 @@ from pydantic import BaseModel
 
 import graphflow
 from graphflow import (
+    Agent,
     AgentConfig,
+    AgentTool,
     ChunkEvent,
     GraphBuilder,
     Llm,
@@ -16,7 +18,7 @@ from graphflow import (
     UserMessageEvent,
     run,
 )
-from graphflow.testing import ScriptedModel, run_virtual
+from graphflow.testing import ScriptedModel, call, run_virtual
 from tests.agents.reading import texts
 
 
@@ -81,3 +83,16 @@ async def test_the_model_comes_from_the_config_or_is_asked_for():
         await run(asking(), "hi", config=Settings())
     with pytest.raises(RunError, match="Llm has no model"):
         await run(asking(), "hi")
+
+
+async def test_a_workflow_under_an_agent_inherits_its_model():
+    async def ask(event: UserMessageEvent, llm: Llm) -> StopEvent:
+        return StopEvent(final_message=await llm.complete(event.text))
+
+    builder = GraphBuilder("asker")
+    builder.add_node(ask)
+    parent = Agent("parent", flow="sequential", model=ScriptedModel(["Lima."]), children=[builder.build()])
+    assert (await run(parent, "Capital of Peru?")).text == "Lima."
+    model = ScriptedModel([call("asker", request="Capital of Peru?"), "Lima."])
+    caller = Agent("caller", model=model, tools=[AgentTool(builder.build(), skip_summarization=True)])
+    assert (await run(caller, "Ask")).text == "Lima."
