@@ -66,6 +66,12 @@ class Member:
         return any(tool.takes_context for tool in self.tools) or (bool(self.agent.tools) and self.hooks.sees_tools)
 
     @property
+    def greeting_prompt(self) -> str:
+        """Its own or, if it only runs its children, that of the first of them."""
+        first = self.children[0].greeting_prompt if self.children and not self.is_llm else ""
+        return self.agent.greeting_prompt or first
+
+    @property
     def has_late_results(self) -> bool:
         return any(tool.is_long_running for tool in self.tools)
 

@@ -46,8 +46,8 @@ def convert_input(schema: type[BaseModel] | None, value: Any) -> Any:
 def admit(context: InvocationContext) -> str | None:
     """Add the user's message to the history, and return its `late_caller`."""
     content, chat, activation = context.user_content, context.chat, context.activation
-    if not content.parts and context.agent.greeting_prompt and not chat.log(activation):
-        content = messages.user_content(context.agent.greeting_prompt)
+    if not content.parts and not chat.log(activation):
+        content = messages.user_content(context.member.greeting_prompt)
     chat.add(activation, "input", content, "user")
     return late_caller(context, content)
 

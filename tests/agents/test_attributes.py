@@ -334,3 +334,9 @@ async def test_a_thought_signature_comes_back_unchanged(store):
         await runner.run("hi", session="s")
         await runner.run("hi", session="s")
     assert model.requests[2].contents[1].parts[0].thought_signature == b"\x00\xff\xfb"
+
+
+async def test_the_first_child_of_a_flow_can_have_the_greeting_prompt():
+    model = ScriptedModel(["Welcome."])
+    await run(Agent("all", flow="sequential", children=[Agent("host", greeting_prompt="Greet.")]), "", model=model)
+    assert texts(model.requests[0]) == [("user", "Greet.")]
