@@ -9,7 +9,7 @@ from functools import reduce
 from operator import getitem
 from typing import Any
 
-from pydantic import BaseModel, Secret, SecretBytes, SecretStr, ValidationError
+from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr, ValidationError
 from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
 
 from graphflow.engine.faults import FlowChanged
@@ -71,6 +71,8 @@ def public_values(value: Any) -> Any:
 def secrets_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     if isinstance(value, SecretStr | SecretBytes | Secret):
         yield path, value.get_secret_value()
+    elif isinstance(value, RootModel):
+        yield from secrets_in(value.root, path)  # it is dumped as its value, with no field around it
     elif isinstance(value, BaseModel | Mapping) or hasattr(value, "__dataclass_fields__"):
         for name, item in (value if isinstance(value, Mapping) else vars(value)).items():
             yield from secrets_in(item, (*path, str(getattr(name, "value", name))))

@@ -7,9 +7,9 @@ is not mentioned keeps its value.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, RootModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from graphflow.graph import hints
@@ -101,7 +101,7 @@ def _overlay(
         old = held.get(name, field.default if field else None)
         if field is None and cls.model_config.get("extra") != "allow":
             problems.append(FieldProblem((*path, key), f"there is no such setting. {suggestion(str(key), names)}"))
-        elif isinstance(old, BaseModel) and isinstance(value, Mapping) and not _may_replace(field, old, value):
+        elif _has_fields(old) and isinstance(value, Mapping) and not _may_replace(field, old, value):
             inner, understood[name] = _overlay(old, value, (*path, name), problems)
             data[name] = inner or old
         elif isinstance(value, list | Mapping) and any(secrets_in(old)) and value == public_values(old):
@@ -116,6 +116,11 @@ def _overlay(
     # A truth value that was written as `no` is kept as false.
     plain |= {name: value for name, value in model if name in plain and isinstance(value, bool)}
     return model if len(problems) == before else None, understood | plain
+
+
+def _has_fields(value: Any) -> TypeGuard[BaseModel]:
+    """A `RootModel`, such as a `LocaleString`, is written as its one value, so it is replaced as a list or dict is."""
+    return isinstance(value, BaseModel) and not isinstance(value, RootModel)
 
 
 def _may_replace(field: FieldInfo | None, old: BaseModel, value: Mapping[str, Any]) -> bool:

@@ -3,12 +3,13 @@
 import json
 
 import pytest
-from pydantic import BaseModel, Field, SecretStr
+from pydantic import BaseModel, Field, RootModel, SecretStr
 
 from graphflow import (
     AgentConfig,
     ConfigError,
     InputRequest,
+    LocaleString,
     Runner,
     StartEvent,
     StopEvent,
@@ -132,3 +133,43 @@ async def test_an_unknown_or_outdated_profile_stops_the_run_before_it_starts(run
         with pytest.raises(ConfigError, match=message):
             await runner.run("go", profile=name, session="s")
     assert await runner.store.sessions() == []
+
+
+async def test_a_root_model_is_replaced_as_a_whole():
+    class Texts(AgentConfig):
+        greeting: LocaleString = LocaleString(en="Hello", de="Hallo")
+        farewell: LocaleString | None = None
+        prices: RootModel[dict[str, int]] = RootModel[dict[str, int]]({"tea": 1})
+
+    class Greet(Workflow):
+        config = Texts()
+
+        @step
+        async def greet(self, go: Go, config: Texts) -> StopEvent:
+            return StopEvent(result=[config.greeting.in_locale("de-CH"), str(config.farewell), config.prices.root])
+
+    values = {"greeting": {"en": "Hi", "de_CH": "Hoi"}, "farewell": {"en": "Bye"}, "prices": {"root": 2}}
+    async with Runner(Greet) as runner:
+        await runner.profiles.save("swiss", values)
+        assert (await runner.run(Go(), profile="swiss")).output.result == ["Hoi", "Bye", {"root": 2}]
+        assert (await runner.profiles.values("swiss"))["greeting"] == {"en": "Hi", "de-ch": "Hoi"}
+        with pytest.raises(ConfigError, match="greeting"):
+            await runner.profiles.save("empty", {"greeting": {}})
+
+
+async def test_secrets_in_a_root_model_are_left_out_and_taken_from_the_live_config(sqlite_url):
+    class Keys(AgentConfig):
+        keys: RootModel[dict[str, SecretStr]] = RootModel[dict[str, SecretStr]]({"shop": "live-key"})
+
+    class Use(Workflow):
+        config = Keys()
+
+        @step
+        async def use(self, go: Go, config: Keys) -> StopEvent:
+            return StopEvent(result=config.keys.root["shop"].get_secret_value())
+
+    async with Runner(Use, store=sqlite_url) as runner:
+        await runner.profiles.save("form", await runner.profiles.values())
+        assert (await runner.run(Go(), profile="form")).output.result == "live-key"
+        with pytest.raises(ConfigError, match="secret"):
+            await runner.profiles.save("own", {"keys": {"shop": "other"}})
