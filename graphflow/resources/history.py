@@ -169,6 +169,9 @@ class Chat:
             content = message.content if is_mine else None if kind == "private" else message.as_context
             if content is None or not content.parts or kind == "output":
                 continue
+            if content.parts[0].thought and contents and _is_answer(contents[-1]):
+                # As the provider put it at the time. Without it the two would merge, and so would their thoughts.
+                contents.append(messages.user_content("Continue."))
             contents.append(content)
             if kind == "reply" and message.calls:
                 opened = _Round(message, [None] * len(message.calls), len(contents))
@@ -189,6 +192,10 @@ class Chat:
             assert shown is not None
             found.append(shown)
         return found[0] if len(found) == 1 else messages.from_user([p for each in found for p in each.parts or ()])
+
+
+def _is_answer(content: types.Content) -> bool:
+    return content.role == "model" and not any(part.function_call for part in content.parts or ())
 
 
 def _in_order(log: list[Message]) -> list[Message]:

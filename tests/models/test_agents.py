@@ -59,3 +59,9 @@ async def test_the_model_sees_its_plan(server):
     server.script += ["1. Consult the ledger.", "Done."]
     assert (await graphflow.run(desk(server, planning=True), "Hi")).text == "Done."
     assert "Consult the ledger" in str(server.body)
+
+
+async def test_an_agent_that_follows_its_own_answer_keeps_the_thoughts_of_each_reply_apart(server):
+    server.script += [Say("A draft.", thought="First"), CALLS, "Better."]
+    loop = Agent(name="again", flow="loop", max_iterations=2, children=[desk(server)])
+    assert (await graphflow.run(loop, "Hi")).text == "Better."
