@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from graphflow.engine.activation import RunScope
-from graphflow.engine.records import Record
+from graphflow.engine.records import Failed, Record
 from graphflow.engine.repeats import Repeats
 from graphflow.engine.store import Extras, Lease, Payload
 from graphflow.engine.work import Execution
@@ -46,6 +47,9 @@ class Journal:
         if self._repeats:
             payload = self._repeats.shorten(record, payload)
             self.bytes_written += len(payload)
+        elif type(payload) is Failed:
+            # The error's traceback leads to the lease, and a store in memory keeps a session while its lease lives.
+            payload = replace(payload, error=None)
         return self.lease.append(payload, extras)
 
     def publish(self, committed: int) -> None:
