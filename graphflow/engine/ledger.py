@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel
@@ -23,6 +23,7 @@ class Cell(NamedTuple):
 
 
 EMPTY = Cell(MISSING, "")
+_NONE_SETTLED: Mapping[tuple[SpaceName, str], int] = {}
 
 
 class Ledger:
@@ -33,7 +34,7 @@ class Ledger:
     def __init__(self) -> None:
         self.cells: dict[SpaceName, dict[str, Cell]] = {"session": {}, "run": {}, "artifacts": {}}
         self.logs: dict[tuple[SpaceName, str], list[Any]] = {}
-        self.settled: dict[tuple[SpaceName, str], int] = {}
+        self.settled: Mapping[tuple[SpaceName, str], int] = _NONE_SETTLED
         """How many entries of each log are from earlier runs."""
         self.views: dict[object, Any] = {}
         """For what was worked out from earlier runs, so that the next need not do it again. Copies share the values."""

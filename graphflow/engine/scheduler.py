@@ -61,7 +61,7 @@ class Scheduler:
         self._done: asyncio.Future[None] = self._loop.create_future()
         self._queue: deque[Execution] = deque()
         self._lanes: set[asyncio.Task[None]] = set()
-        self._cancelled: set[asyncio.Task[None]] = set()
+        self._cancelled: dict[asyncio.Task[None], None] = {}  # an empty set is three times the size
         self._unstarted = 0
         self._width = min(_WIDE, run.settings.limits.max_live or _WIDE)
         self._decided: dict[Execution, Finished | Failed] = {}
@@ -156,7 +156,7 @@ class Scheduler:
             self.stop(error)
         finally:
             self._lanes.discard(task)
-            self._cancelled.discard(task)
+            self._cancelled.pop(task, None)
             if not self.is_over:
                 if self._queue and not self._unstarted:
                     self._widen()
@@ -286,7 +286,7 @@ class Scheduler:
         `lane.cancelling()` would not do: it also counts a timeout of the node's own that the node is about to catch.
         """
         if lane not in self._cancelled:
-            self._cancelled.add(lane)
+            self._cancelled[lane] = None
             if execution is None or not execution.is_unwinding:
                 lane.cancel()
             if execution:

@@ -171,7 +171,8 @@ class Runner:
 
         With a `run_id` it is idempotent: it returns the finished run, or resumes the unfinished one.
         """
-        return await self._start(input, options.get("run_id") or new_id(), options, listener)
+        order = await self._order(input, options.get("run_id") or new_id(), options, listener)
+        return await self.conductor.start(order)
 
     async def start(self, input: Any = None, **options: Unpack[RunOptions]) -> str:
         """`run`, without waiting: it returns the run's id once the start is committed, and the run goes on."""
@@ -201,7 +202,12 @@ class Runner:
     def stream(self, input: Any = None, **options: Unpack[RunOptions]) -> RunStream:
         """`run`, as live events."""
         run_id = options.get("run_id") or new_id()
-        return self._stream(run_id, lambda listener: self._start(input, run_id, options, listener))
+
+        async def begin(listener: Listener) -> RunResult:
+            order = await self._order(input, run_id, options, listener)  # first, since opening replaces the conductor
+            return await self.conductor.start(order)
+
+        return self._stream(run_id, begin)
 
     async def resume(
         self, run_id: str, answer: Any = None, *, request: str | None = None, listener: Listener | None = None
@@ -341,10 +347,6 @@ class Runner:
 
         await fork_session(self.store, self.app, session, after, into)
         return await self.session(into)
-
-    async def _start(self, input: Any, run_id: str, options: RunOptions, listener: Listener | None) -> RunResult:
-        order = await self._order(input, run_id, options, listener)  # first, since opening replaces the conductor
-        return await self.conductor.start(order)
 
     @cached_property
     def _background(self) -> Background:
