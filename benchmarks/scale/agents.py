@@ -47,6 +47,14 @@ async def call_tools(at_once: bool, n: int, meter: Meter) -> None:
             assert (await runner.run("Go.")).text == "Done."
 
 
+@workload("tools.rounds", 1000, "rounds")
+async def rounds(n: int, meter: Meter) -> None:
+    model = ScriptedModel([*(call("tool0", value=index) for index in range(n)), "Done."])
+    async with Runner(Agent(name="a", model=model, tools=tools(1)), max_model_calls=None) as runner:
+        with meter:
+            assert (await runner.run("Go.")).text == "Done."
+
+
 @workload("agents", 100, "children", sequential="sequential", parallel="parallel", auto="auto")
 async def children(flow: str, n: int, meter: Meter) -> None:
     """Compiled and run."""

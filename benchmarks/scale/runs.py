@@ -8,7 +8,7 @@ from contextlib import suppress
 from benchmarks.scale import flows
 from benchmarks.scale.harness import Meter, traced_memory, workload
 from benchmarks.stores import database
-from graphflow import GraphBuilder, RunError, Runner, StopEvent
+from graphflow import GraphBuilder, Rate, RunError, Runner, StopEvent, ThreadContext
 
 SQLITE = "sqlite:///runs.db"
 STORES = {kind: kind for kind in ("sqlite", "postgresql", "valkey")}
@@ -16,6 +16,12 @@ STORES = {kind: kind for kind in ("sqlite", "postgresql", "valkey")}
 
 async def waiting(item: flows.Item) -> flows.Doubled:
     await asyncio.sleep(0)
+    return flows.Doubled(value=item.value)
+
+
+async def counting(item: flows.Item, thread: ThreadContext) -> flows.Doubled:
+    await thread.set(f"item{item.value}", True)
+    await thread.update("count", lambda count: count + 1, 0)
     return flows.Doubled(value=item.value)
 
 
@@ -29,6 +35,9 @@ def blocking(item: flows.Item) -> flows.Doubled:
 @workload("fanout", 100_000, "items", max_in_flight=lambda: flows.fanout(waiting, max_in_flight=20))
 @workload("fanout", 100_000, "items", handler=flows.fanout_with_a_handler)
 @workload("fanout", 100_000, "items", subgraph=flows.fanout_of_subgraphs)
+@workload("fanout", 30_000, "items", rate=lambda: flows.fanout(waiting, rate=Rate(1000, per=0.01)))
+@workload("fanout", 30_000, "items", timeout=lambda: flows.fanout(waiting, timeout=600))
+@workload("fanout", 30_000, "items", state=lambda: flows.fanout(counting))
 @workload("fanout", 20_000, "items", threads=lambda: flows.fanout(blocking))
 @workload("loop", 1_000_000, "steps", plain=flows.loop, join=flows.loop_with_a_join)
 async def one_run(make, n: int, meter: Meter, store: str | None = None) -> None:
@@ -104,6 +113,21 @@ async def concurrent(n: int, meter: Meter) -> None:
     with traced_memory() as used:
         bare = await all_at_once(few, used, is_bare=True)
     meter.note = f"{whole / few / 1000:.1f} KB a live run, of which the caller's own are {bare / few / 1000:.1f}"
+
+
+@workload("cancel", 5000, "runs", concurrency={"concurrency": 1}, rate={"rate": Rate(1, per=600)})
+async def cancel(options: dict[str, object], n: int, meter: Meter) -> None:
+    """They all wait in line for one node."""
+
+    async def wait(item: flows.Item) -> StopEvent:
+        return await asyncio.Future()
+
+    async with Runner(GraphBuilder("line").add_node(wait, **options)) as runner:
+        runs = [await runner.start(flows.Item(value=0)) for _ in range(n)]
+        with meter:
+            for run in reversed(runs):
+                await runner.cancel(run)
+        assert not await runner.unfinished()
 
 
 @workload("concurrent", 100, "runs", **STORES)

@@ -42,6 +42,16 @@ async def requests(store: str | None, n: int, meter: Meter) -> None:
         assert result.output.result == n
 
 
+@workload("requests.sent", 1000, "answers", **STORES)
+async def sent_beforehand(store: str | None, n: int, meter: Meter) -> None:
+    """The answers wait in the session's inbox, and the run asks for them all at once."""
+    async with Runner(flows.fanout_of_questions(), store=store) as runner:
+        with meter:
+            for _ in range(n):
+                await runner.send(flows.Answer(value=1), session="s")
+            assert (await runner.run(flows.Size(n=n), session="s")).output.result == n
+
+
 @workload("requests.runs", 1000, "runs", **STORES)
 async def paused_runs(store: str | None, n: int, meter: Meter) -> None:
     """Each run has one open."""
