@@ -90,7 +90,7 @@ def _overlay(
 ) -> tuple[BaseModel | None, dict[str, Any]]:
     cls = _class_of(base)
     names = _names(cls)
-    held = {} if isinstance(base, type) else dict(base)
+    held = {} if isinstance(base, type) else dict(iter(base))  # dict() would call a field named `keys`
     data = {} if isinstance(base, type) else {name: held[name] for name in base.model_fields_set}
     given: dict[str, Any] = {}
     understood: dict[str, Any] = {}
