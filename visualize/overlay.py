@@ -36,7 +36,7 @@ def steps_of(drawing: Drawing, run: Any, contents: bool) -> list[Step]:
     result = result_of(run)
     records: Sequence[Record] = result.records
     # A durable store's records leave the config's secrets out, so only the result knows what to look for.
-    drawing.censor.learn(result._run.configs if isinstance(result, RunResult) else None)
+    drawing.censor.learn(result.configs if isinstance(result, RunResult) else None)
     follower = Steps(drawing, contents)
     return [follower.step(record) for record in records]
 

@@ -64,6 +64,8 @@ class Settings:
     intercept: Interceptor | None = None
     gates: Gates = field(default_factory=Gates)
     tracer: Tracer | None = None
+    configs: Mapping[str, Any] = field(default_factory=dict)
+    """The live ones, which have the secrets that records leave out."""
 
 
 class RunScope:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
 
 from graphflow.engine.activation import RunScope
+from graphflow.engine.faults import FlowChanged
 from graphflow.engine.machine import Machine
 from graphflow.engine.records import Finished, Record, new_events
 from graphflow.engine.store import RunStatus
 from graphflow.events import ControlEvent, EscalationEvent, ExceptionEvent, StopEvent, Usage
 from graphflow.graph.model import Graph
+from graphflow.resources.config import AgentConfig
 from graphflow.runtime.requests import Request, describe
 
 
@@ -51,6 +54,23 @@ class RunResult:
     def state(self) -> dict[str, Any]:
         """The session's state as the run left it."""
         return self._run.ledger.values()
+
+    @cached_property
+    def configs(self) -> dict[str, AgentConfig]:
+        """The configs that the run sees, by their flow's name.
+
+        A durable store keeps no secrets, so those are the runner's, as is a config whose stored values fit no more.
+        """
+        from graphflow.resources.config_records import restore_config
+
+        configs = dict(self._run.settings.configs)
+        for slot, held in self._run.configs.items():
+            if isinstance(held, AgentConfig):
+                configs[slot] = held
+            elif slot in configs:
+                with suppress(FlowChanged):
+                    configs[slot] = restore_config(held, configs[slot])
+        return configs
 
     @cached_property
     def events(self) -> list[ControlEvent]:

@@ -112,6 +112,7 @@ class Runner:
         limits = Limits(**chosen) if chosen else _DEFAULT_LIMITS
         clock, intercept = options.get("clock", time.time), options.get("intercept")
         settings = Settings(self.app, self.store, limits, bind(graph, self.supplies), clock, intercept)
+        settings.configs = self.configs.slots
         is_private = self._owns_store and self.store.keeps_objects
         tracing = os.environ.get("GRAPHFLOW_TRACING") if options.get("tracing") is None else options["tracing"]
         if tracing and tracing != "0":

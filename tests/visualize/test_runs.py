@@ -147,3 +147,16 @@ async def test_secrets_never_appear(sqlite_url, monkeypatch, is_durable):
     for export in (v.to_html, v.to_sequence, v.to_json, v.to_mermaid, v.to_dot, v.to_text, v.to_graphml):
         assert "s3cret" not in export(flow, run=failure.value)
     assert "plain note" in v.to_html(flow, run=failure.value)
+
+
+async def test_a_stored_run_is_masked_with_the_secrets_of_the_runner_that_reads_it(sqlite_url):
+    async def leak(message: UserMessageEvent, config: Keys) -> StopEvent:
+        return StopEvent(final_message=f"I used {config.key.get_secret_value()}")
+
+    flow, config = GraphBuilder("leaky", config=Keys()).add_node(leak).build(), Keys(key="live-s3cret")
+    run_id = (await run(flow, "x", config=config, store=sqlite_url)).run_id
+    async with Runner(flow, config=config, store=sqlite_url) as runner:
+        stored = await runner.result(run_id)
+    assert stored.configs == {"leaky": config}
+    page = v.to_html(flow, run=stored)
+    assert "I used" in page and "s3cret" not in page
