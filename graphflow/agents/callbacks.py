@@ -72,6 +72,8 @@ class Chain:
                 returned = await call(**{name: values[index] for name, index in plan.items()})
             else:
                 returned = await call(*values[plan or slice(None)])
+            if expected is dict and isinstance(returned, str):
+                return {"result": returned}  # as for a tool; ADK's own samples refuse a call with a text
             if returned is not None:
                 if not isinstance(returned, expected):
                     raise AgentError(

@@ -52,7 +52,9 @@ async def test_all_six_are_called_in_order_with_their_parameters():
 @pytest.mark.parametrize("options", [{}, {"flow": "sequential", "children": [Agent("b")]}])
 async def test_before_agent_skips_the_agent(options):
     text, result = await shown(
-        Agent("a", before_agent_callback=lambda c: content("Closed."), output_key="k", **options)
+        Agent(
+            "a", before_agent_callback=lambda c: content("Closed."), output_key="k", model=ScriptedModel([]), **options
+        )
     )
     assert text == result.text == result.state["k"] == "Closed."
 
@@ -136,4 +138,11 @@ async def test_a_tool_callback_can_escalate():
 
 async def test_a_callback_that_returns_something_else_is_named():
     with pytest.raises(RunError, match="before_agent_callback of a returned str; return a Content"):
-        await run(Agent("a", before_agent_callback=lambda c: "no"), "hi")
+        await run(Agent("a", model=ScriptedModel([]), before_agent_callback=lambda c: "no"), "hi")
+
+
+@pytest.mark.parametrize("attribute", ["before_tool_callback", "after_tool_callback"])
+async def test_a_text_from_a_tool_callback_is_the_result(attribute):
+    model = ScriptedModel([call("double", n=2), "Sorry."])
+    await run(Agent("a", tools=[double], **{attribute: lambda tool: "Not for this customer."}), "hi", model=model)
+    assert results(model.requests[1]) == [{"result": "Not for this customer."}]
