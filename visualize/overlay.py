@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any, Protocol
 
-from graphflow.engine.records import Record
+from graphflow.engine.records import Ended, Record
+from graphflow.runtime.live import FINAL
 from graphflow.runtime.result import RunResult
 from graphflow.visualize.drawing import Drawing, DrawingError, EdgeKey
 from graphflow.visualize.steps import Step, Steps
@@ -22,8 +23,8 @@ class Coverage(Protocol):
 
 
 def result_of(run: Any) -> Any:
-    """What has the records: the run itself, or its `.result`, as of a `RunError`, a stream or a trace."""
-    for candidate in (run, *([] if hasattr(run, "records") else [getattr(run, "result", None)])):
+    """What has the records: the run's `.result`, as of a `RunError`, a stream or a trace, or else the run itself."""
+    for candidate in (getattr(run, "result", None) if getattr(run, "records", True) else None, run):
         if isinstance(getattr(candidate, "records", None), Sequence):
             return candidate
     raise DrawingError(
@@ -37,7 +38,8 @@ def steps_of(drawing: Drawing, run: Any, contents: bool) -> list[Step]:
     records: Sequence[Record] = result.records
     # A durable store's records leave the config's secrets out, so only the result knows what to look for.
     drawing.censor.learn(result.configs if isinstance(result, RunResult) else None)
-    follower = Steps(drawing, contents)
+    is_over = any(isinstance(record, Ended) and record.status in FINAL for record in records[-1:])
+    follower = Steps(drawing, contents, is_resumable=not is_over)
     return [follower.step(record) for record in records]
 
 

@@ -94,7 +94,8 @@ def to_html(flow: Flow, **options: Unpack[DrawOptions]) -> str:
     run = {}
     if options.get("run") is not None:
         steps = steps_of(drawing, options["run"], contents=True)
-        run = {"steps": steps, "state": drawing.censor.value(_state_before(result_of(options["run"])))}
+        before = getattr(result_of(options["run"]), "state_before", {})
+        run = {"steps": steps, "state": drawing.censor.value(before)}
     held = json.dumps({"drawing": _data(drawing, options), "run": run}, separators=(",", ":"), allow_nan=False)
     held = held.replace("<", "\\u003c")
     script = viewer_script() + _BOOT
@@ -112,22 +113,3 @@ def to_html(flow: Flow, **options: Unpack[DrawOptions]) -> str:
 
 def _hash(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
-
-
-def _state_before(result: Any) -> dict[str, Any]:
-    """The state that the run left, with its changes undone. A value that it replaced is not in its records."""
-    state: dict[str, Any] = json.loads(json.dumps(getattr(result, "state", {})))
-    for record in reversed(result.records):
-        for space, op, path, value in reversed(record.effects.changes if record.effects else ()):
-            holder: Any = state
-            for key in path[:-1]:
-                holder = holder.get(key) if isinstance(holder, dict) else None
-            if space != "session" or op == "log" or not isinstance(holder, dict) or path[-1] not in holder:
-                continue
-            if op != "extend":
-                del holder[path[-1]]
-            elif isinstance(holder[path[-1]], list):
-                del holder[path[-1]][-len(value) :]
-            else:
-                holder[path[-1]] = holder[path[-1]][: -len(value)]
-    return state

@@ -34,9 +34,13 @@ class _Tally:
 
 
 class Steps:
-    """Give `step` each record of one run, in order. Without `contents` the steps hold no events and no state."""
+    """Give `step` each record of one run, in order. Without `contents` the steps hold no events and no state.
 
-    def __init__(self, drawing: Drawing, contents: bool = True) -> None:
+    `RunContext` values may be read only while a run can be resumed, so they are left out unless `is_resumable`.
+    """
+
+    def __init__(self, drawing: Drawing, contents: bool = True, is_resumable: bool = False) -> None:
+        self._is_resumable = is_resumable
         self._drawing, self._contents, self._censor = drawing, contents, drawing.censor
         self._named = {node.name: node for node in drawing.nodes}
         self._lines: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
@@ -74,6 +78,7 @@ class Steps:
             step["changes"] = [
                 [space, op, [*map(self._censor.text, path)], self._censor.value(value, any(map(names_secret, path)))]
                 for space, op, path, value in record.effects.changes
+                if self._is_resumable or space != "run" or op == "log"
             ]
             if record.effects.usage:
                 step["usage"] = record.effects.usage.model_dump(exclude_defaults=True)

@@ -81,6 +81,8 @@ class RunScope:
         self.user = user
         self.run_id = run
         self.ledger = ledger
+        self.cells_before = ledger.cells["session"].copy()
+        """The session's state as the run found it. Its records hold only the changes."""
         self.listeners: list[Listener] = []
 
     @cached_property

@@ -72,6 +72,6 @@ def _afresh(state: RunState, ledger: Ledger) -> RunState:
     old, started = state.scope, state.records[0]
     assert isinstance(started, Started)
     scope = RunScope(old.settings, old.session_id, old.user, old.run_id, ledger)
-    scope.start, scope.configs = old.start, started.configs
+    scope.start, scope.configs, scope.cells_before = old.start, started.configs, old.cells_before
     scope.scratch[OpenRequests] = old.scratch.get(OpenRequests)
     return replace(state, scope=scope, records=state.records.copy(), is_at_rest=True)

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from graphflow.engine.activation import RunScope
 from graphflow.engine.faults import FlowChanged
+from graphflow.engine.ledger import Ledger
 from graphflow.engine.machine import Machine
 from graphflow.engine.records import Finished, Record, new_events
 from graphflow.engine.store import RunStatus
@@ -54,6 +55,13 @@ class RunResult:
     def state(self) -> dict[str, Any]:
         """The session's state as the run left it."""
         return self._run.ledger.values()
+
+    @cached_property
+    def state_before(self) -> dict[str, Any]:
+        """The session's state as earlier runs left it."""
+        ledger = Ledger()
+        ledger.cells["session"] = self._run.cells_before
+        return ledger.values()
 
     @cached_property
     def configs(self) -> dict[str, AgentConfig]:

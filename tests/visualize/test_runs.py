@@ -1,6 +1,8 @@
 """A run, or a test's coverage, laid over a diagram."""
 
 import itertools
+import json
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -11,6 +13,8 @@ from graphflow import (
     AgentConfig,
     ControlEvent,
     GraphBuilder,
+    InputRequest,
+    RunContext,
     RunError,
     Runner,
     StopEvent,
@@ -160,3 +164,31 @@ async def test_a_stored_run_is_masked_with_the_secrets_of_the_runner_that_reads_
     assert stored.configs == {"leaky": config}
     page = v.to_html(flow, run=stored)
     assert "I used" in page and "s3cret" not in page
+
+
+@pytest.mark.parametrize("is_durable", [False, True])
+async def test_the_viewer_has_the_state_that_a_run_found_and_its_context_only_until_it_ends(sqlite_url, is_durable):
+    async def ask(message: UserMessageEvent, state: ThreadContext, context: RunContext) -> InputRequest[Approval]:
+        await state.set("topic", message.text)
+        await state.delete("plan")
+        await context.set("draft", "for this run only")
+        return InputRequest[Approval]()
+
+    async def finish(approval: Approval) -> StopEvent:
+        return StopEvent()
+
+    flow = GraphBuilder("notes").add_node(ask).add_node(finish).build()
+    async with Runner(flow, store=sqlite_url if is_durable else None) as runner:
+        await runner.resume((await runner.run("tea", session="s", state={"kept": 1})).run_id, Approval(approved=True))
+        paused = await runner.run("coffee", session="s", state={"plan": "pro", "kept": 2})
+        assert "for this run only" in v.to_html(flow, run=paused)
+        done = await runner.resume(paused.run_id, Approval(approved=True))
+        for result in (done, await runner.result(done.run_id)):
+            page = v.to_html(flow, run=result)
+            assert "for this run only" not in page
+            assert json.loads(re.search('id="data">(.*?)</script>', page)[1])["run"]["state"] == {
+                "kept": 1,
+                "topic": "tea",
+            }
+    follower = v.viewer_steps(flow)
+    assert "for this run only" not in json.dumps([follower.step(record) for record in done.records])
