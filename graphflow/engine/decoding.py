@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from pydantic_core import ValidationError, from_json, to_json
 
-from graphflow.engine.encoding import event_use, find_event, route_of
+from graphflow.engine.encoding import event_use, find_event, route_of, stored_name
 from graphflow.engine.faults import FlowChanged, RecordError
 from graphflow.engine.fingerprints import event_fingerprint, node_fingerprint
 from graphflow.engine.layout import Layout
@@ -136,7 +136,7 @@ class LooseReader:
 
     def _event(self, name: str, fields: dict[str, Any]) -> ControlEvent:
         if name not in self._candidates:
-            exact = [each for each in self._declared if each.__name__ == name]
+            exact = [each for each in self._declared if stored_name(each) == name]
             self._candidates[name] = exact or list(filter(None, [find_event(name, self._declared)]))
         for event in self._candidates[name]:
             try:

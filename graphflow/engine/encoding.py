@@ -13,6 +13,7 @@ from graphflow.engine.fingerprints import event_fingerprint, node_fingerprint
 from graphflow.engine.layout import Layout
 from graphflow.engine.records import Change, Ended, Entered, Failed, Finished, Record, Resumed, Started
 from graphflow.engine.work import Execution
+from graphflow.graph import hints
 from graphflow.graph.model import END, Edge, Sent
 from graphflow.graph.routing import Router
 
@@ -57,16 +58,16 @@ class Encoder:
         for outlet, event, edges in sent:
             types, many = router.node.outlets[outlet]
             if event is None:
-                entries.append({"type": types[0].__name__, "items": []})
+                entries.append({"type": stored_name(types[0]), "items": []})
                 continue
             cls = type(event)
             if last != (outlet, cls, edges) or not many:
                 last = outlet, cls, edges
-                if find_event(cls.__name__, types) is not cls:
+                if find_event(name := stored_name(cls), types) is not cls:
                     raise RecordError(
                         f"two event classes are called {cls.__name__}; rename one, so that records differ"
                     )
-                entry: dict[str, Any] = {"type": cls.__name__, "to": [edge_name(edge, layout) for edge in edges]}
+                entry: dict[str, Any] = {"type": name, "to": [edge_name(edge, layout) for edge in edges]}
                 entries.append(entry)
                 self._note_uses(cls, router, layout, edges, uses)
             if many:
@@ -117,7 +118,7 @@ def _without_events(record: Record) -> dict[str, Any]:
 
 def event_use(event: type, router: Router, layout: Layout) -> str:
     """The name under which the fingerprint of an event is kept. It has its sender, as classes may share a name."""
-    return f"{layout.prefix}{router.node.name}>{event.__name__}"
+    return f"{layout.prefix}{router.node.name}>{stored_name(event)}"
 
 
 def route_of(record: Started | Finished | Entered, execution: Execution | None, top: Layout) -> tuple[Router, Layout]:
@@ -142,12 +143,24 @@ def edge_name(edge: Edge, layout: Layout) -> Any:
     return edge.target
 
 
+def stored_name(event: type) -> str:
+    """pydantic's name for `InputRequest[A | B]` varies with its version, and with which order it saw first."""
+    if "[" not in event.__name__ or not (generic := getattr(event, "__pydantic_generic_metadata__", None)):
+        return event.__name__
+
+    def spelled(member: Any) -> str:
+        return stored_name(member) if isinstance(member, type) else hints.spelled(member)
+
+    arguments = ("|".join(sorted(map(spelled, hints.members(each)))) for each in generic["args"])
+    return f"{event.__name__.partition('[')[0]}[{','.join(arguments)}]"
+
+
 def find_event(name: str, declared: Sequence[type]) -> Any:
     """The class of that name among these and their subclasses: the nearest, and the newest of equals."""
     level: list[type[Any]] = list(declared)
     while level:
         for each in level:
-            if each.__name__ == name:
+            if stored_name(each) == name:
                 return each
         level = [sub for each in level for sub in reversed(each.__subclasses__())]
     return None

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import hashlib
 from enum import Enum
-from typing import Any, Literal, get_args, get_origin
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin
 from weakref import WeakKeyDictionary
 
-from pydantic import BaseModel
+from pydantic import BaseModel, JsonValue
 
 from graphflow.engine.layout import Site
 from graphflow.graph import hints
@@ -36,7 +37,11 @@ def _digest(text: str) -> str:
 
 
 def _shape(annotation: Any, enclosing: set[type]) -> str:
-    return "|".join(sorted(_member_shape(member, enclosing) for member in hints.members(annotation)))
+    # Nothing here may follow pydantic's own definition of JsonValue, or the order of a union, which typing caches.
+    if annotation is JsonValue or (get_origin(annotation) in (Union, UnionType) and JsonValue in get_args(annotation)):
+        return "JSON"
+    members = sorted(hints.members(annotation), key=hints.spelled)
+    return "|".join(sorted(_member_shape(member, enclosing) for member in members))
 
 
 def _member_shape(member: Any, enclosing: set[type]) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pydantic_core import ValidationError, from_json, to_json
 
 from graphflow.engine.decoding import decode_time, load_event, readable
-from graphflow.engine.encoding import dump, find_event
+from graphflow.engine.encoding import dump, find_event, stored_name
 from graphflow.engine.store import Letter, Store
 from graphflow.engine.work import Execution
 from graphflow.events import ControlEvent
@@ -37,7 +37,7 @@ class Mail(NamedTuple):
 
 
 def answer_letter(store: Store, key: str, event: ControlEvent, at: float, request: str | None = None) -> Letter:
-    mail = Mail(at, None, type(event).__name__, event if store.keeps_objects else dump(event), request)
+    mail = Mail(at, None, stored_name(type(event)), event if store.keeps_objects else dump(event), request)
     return _seal(store, f"answer:{key}", mail)
 
 
