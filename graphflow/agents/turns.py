@@ -96,7 +96,7 @@ def _last_output(context: InvocationContext) -> list[str]:
     member, turn = context.member, context.chat.turn
     below = () if member.is_llm else {each.name for each in member.walk()}
     own = (each for each in _outputs(context) if each.turn == turn or (each.turn > turn and each.author in below))
-    return _texts(next(own, None))
+    return _texts(context.chat.latest(own))
 
 
 def note_output(context: InvocationContext, reply: AgentReply, said: list[str]) -> None:
@@ -110,7 +110,7 @@ def note_output(context: InvocationContext, reply: AgentReply, said: list[str]) 
 def typed_input(context: InvocationContext, schema: type[Schema], taker: str) -> Schema:
     """A child's input as JSON: the output before it if that fits, else the user's message."""
     problems = []
-    for text in (*_texts(next(_outputs(context), None)), context.user_message.text):
+    for text in (*_texts(context.chat.latest(_outputs(context))), context.user_message.text):
         try:
             return schema.model_validate_json(unfenced(text))
         except ValidationError as error:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import TYPE_CHECKING, Any
 
 from graphflow.engine.activation import Activation
@@ -95,6 +95,17 @@ class Chat:
                 yield message
                 if message.kind == "input":
                     return
+
+    def latest(self, found: Iterator[Message]) -> Message | None:
+        """The newest of these, which come newest first. Of children that ran at once, the last one's counts."""
+        newest = next(found, None)
+        if newest is None or not (forks := [fork for fork, _ in newest.branch]):
+            return newest
+        for (fork, child), mine in zip(newest.branch, self._branch, strict=False):
+            if (fork, child) == mine:
+                forks.remove(fork)
+        together = takewhile(lambda each: any(fork in forks for fork, _ in each.branch), found)
+        return _in_order([*reversed(list(together)), newest])[-1]
 
     def own(self, activation: Activation) -> Iterator[Message]:
         """What this turn has added, newest first."""

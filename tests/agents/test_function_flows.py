@@ -167,7 +167,7 @@ async def test_running_a_stranger_is_an_error():
         await ctx.run("writter")
 
     with pytest.raises(RunError, match="Did you mean 'writer'"):
-        await run(Agent("f", flow=flow, children=[Agent("writer")]), "hi")
+        await run(Agent("f", flow=flow, children=[Agent("writer")]), "hi", model=ScriptedModel([]))
 
 
 async def test_what_a_task_writes_while_a_child_runs_is_kept():
@@ -234,3 +234,21 @@ async def test_children_that_run_together_may_not_share_an_output_key():
     with pytest.raises(RunError, match="runs x and y at once, and both write the output_key 'k'"):
         await run(agent, "hi", model=model)
     assert len(model.requests) == 2
+
+
+async def test_the_last_answer_of_children_that_ran_together_is_not_the_slowest_ones():
+    second_is_done = asyncio.Event()
+
+    async def flow(ctx):
+        async def second():
+            await ctx.run("second")
+            second_is_done.set()
+
+        await asyncio.gather(ctx.run("first"), second())
+
+    async def wait(context):
+        await second_is_done.wait()
+
+    first = Agent("first", model=ScriptedModel(["1"]), before_agent_callback=wait)
+    agent = Agent("a", flow=flow, children=[first, Agent("second", model=ScriptedModel(["2"]))])
+    assert (await run(agent, "hi")).text == "2"
