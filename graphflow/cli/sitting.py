@@ -150,7 +150,7 @@ class Sitting:
         return command(verb, self._target, self._flags, *arguments)
 
     def _answer(self, result: RunResult) -> RunResult | None:
-        for request in result.requests:
+        for request in _in_call_order(result):
             while self.ask and not _is_overdue(request):
                 if (answer := self.ask(request)) is None:
                     break
@@ -239,6 +239,16 @@ class Sitting:
 
 def _is_attended() -> bool:
     return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def _in_call_order(result: RunResult) -> list[Request]:
+    """Confirmations open in any order, and piped answers must meet the calls that they were meant for."""
+    if len(result.requests) < 2:
+        return result.requests
+    from graphflow.agents.events import ToolCallEvent
+
+    places = {each.call_id: place for place, each in enumerate(result.events) if isinstance(each, ToolCallEvent)}
+    return sorted(result.requests, key=lambda request: places.get(getattr(request.event, "call_id", ""), -1))
 
 
 def _is_overdue(request: Request) -> bool:

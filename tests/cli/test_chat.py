@@ -91,3 +91,20 @@ def test_an_agent_with_a_greeting_speaks_first_in_a_new_session_only(cli, write)
     """
     assert cli("run", write("flow.py", source), "--session", "s", stdin="hi").out == "host> A\nyou> hi\nhost> B\n"
     assert cli("run", "flow.py", "--session", "s", stdin="hi").out == "you> hi\nhost> A\n"
+
+
+TWO_PAYMENTS = """
+from graphflow import Agent, FunctionTool
+from graphflow.testing import ScriptedModel, call
+
+def pay(amount: int):
+    return f"paid {amount}"
+
+model = ScriptedModel([[call("pay", amount=1), call("pay", amount=900)], "Done."])
+root_agent = Agent("shop", model=model, tools=[FunctionTool(pay, require_confirmation=True)])
+"""
+
+
+def test_piped_answers_meet_the_calls_in_their_order(cli, write):
+    outcome = cli("run", write("flow.py", TWO_PAYMENTS), stdin="Pay\nyes\nno\n")
+    assert "paid 1" in outcome.out and "paid 900" not in outcome.out
