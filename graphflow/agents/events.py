@@ -85,6 +85,12 @@ class ClearedCall(Call):
         super().__init__(**{**vars(call), **fields} if call else fields)
 
 
+class AgentCall(ClearedCall):
+    """A call on its way into an `AgentTool`, with the `actions` that a `before_tool_callback` has set."""
+
+    actions: dict[str, bool | str] = {}
+
+
 class ToolResultEvent(ControlEvent):
     """What the model is told of a call.
 

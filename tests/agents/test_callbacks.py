@@ -146,3 +146,13 @@ async def test_a_text_from_a_tool_callback_is_the_result(attribute):
     model = ScriptedModel([call("double", n=2), "Sorry."])
     await run(Agent("a", tools=[double], **{attribute: lambda tool: "Not for this customer."}), "hi", model=model)
     assert results(model.requests[1]) == [{"result": "Not for this customer."}]
+
+
+@pytest.mark.parametrize("action", ["skip_summarization", "escalate"])
+async def test_actions_set_before_an_agent_tool_are_taken(store, action):
+    def act(tool_context):
+        setattr(tool_context.actions, action, True)
+
+    agent = Agent("a", tools=[AgentTool(Agent("helper"))], before_tool_callback=act)
+    result = await run(agent, "hi", model=ScriptedModel([call("helper", request="go"), "Found."]), store=store)
+    assert (result.status, result.text) == ("escalated" if action == "escalate" else "completed", "Found.")

@@ -4,15 +4,24 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from graphflow.agents.callbacks import awaitable
-from graphflow.agents.context import InvocationContext, ToolContext
+from graphflow.agents.context import EventActions, InvocationContext, ToolContext
 from graphflow.agents.errors import AgentError, ToolError
-from graphflow.agents.events import Call, ClearedCall, Confirmation, ConfirmationRequest, Outcome, ToolResultEvent
+from graphflow.agents.events import (
+    AgentCall,
+    Call,
+    ClearedCall,
+    Confirmation,
+    ConfirmationRequest,
+    Outcome,
+    ToolResultEvent,
+)
 from graphflow.agents.stand_in import StandIn
 from graphflow.agents.tools.agent_tool import AgentTool
 from graphflow.agents.tools.base import BaseTool, InvalidArguments
@@ -47,7 +56,8 @@ async def open_agent(tool: AgentTool, call: Call, context: InvocationContext) ->
     try:
         before = context.member.hooks.before_tool
         if not before or (response := await before(dict, context, tool, args, inner)) is None:
-            return ClearedCall(call, args=_as_json(tool, tool.validate(args)))
+            actions = {name: value for name, value in asdict(inner.actions).items() if value}
+            return AgentCall(call, args=_as_json(tool, tool.validate(args)), actions=actions)
     except ToolError as error:
         response, outcome = _failure(error)
     return await _conclude(tool, args, inner, context, response, outcome)
@@ -58,7 +68,9 @@ async def enter_agent(tool: AgentTool, call: Call, context: InvocationContext) -
 
 
 async def leave_agent(tool: AgentTool, ending: ControlEvent, call: Call, context: InvocationContext) -> ToolResultEvent:
-    return await _conclude(tool, _own(call.args), ToolContext(context, call, {}), context, tool.response(ending), "ok")
+    inner = ToolContext(context, call, {})
+    inner.actions = EventActions(**getattr(call, "actions", {}))
+    return await _conclude(tool, _own(call.args), inner, context, tool.response(ending), "ok")
 
 
 async def ask(tool: BaseTool, call: Call, context: InvocationContext) -> ControlEvent:

@@ -14,7 +14,15 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from graphflow.agents.context import InvocationContext
-from graphflow.agents.events import Call, ClearedCall, Confirmation, ConfirmationRequest, ToolCallEvent, ToolResultEvent
+from graphflow.agents.events import (
+    AgentCall,
+    Call,
+    ClearedCall,
+    Confirmation,
+    ConfirmationRequest,
+    ToolCallEvent,
+    ToolResultEvent,
+)
 from graphflow.agents.guests import ending_types, start_of
 from graphflow.agents.tools import calls
 from graphflow.agents.tools.agent_tool import AgentTool
@@ -113,11 +121,11 @@ class ToolWiring:
     def _add_agent(self, tool: AgentTool, graph: Graph, senders: Sequence[Sender], options: FrontEndOptions) -> None:
         builder = self._builder
         node = typed(
-            partial(calls.open_agent, tool), [ClearedCall, ToolResultEvent], call=Call, context=InvocationContext
+            partial(calls.open_agent, tool), [AgentCall, ToolResultEvent], call=Call, context=InvocationContext
         )
         check = builder.add_helper(node, f"{tool.name}.check")
         self._connect(senders, check)
-        builder.add_edge(check, tool.name, on=ClearedCall).add_edge(
+        builder.add_edge(check, tool.name, on=AgentCall).add_edge(
             check, self._gather, on=ToolResultEvent, possible=True
         )
         options["input"] = typed(
