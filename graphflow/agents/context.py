@@ -15,7 +15,7 @@ from graphflow.events import UserMessageEvent
 from graphflow.resources.artifacts import ArtifactError, Artifacts
 from graphflow.resources.binding import Binding, MissingResource
 from graphflow.resources.deferred import messages, types
-from graphflow.resources.history import SESSION_LOG, Chat, thread_name
+from graphflow.resources.history import SESSION_LOG, Chat, own_log, thread_name
 from graphflow.resources.model_calls import config_of
 
 if TYPE_CHECKING:
@@ -134,7 +134,7 @@ class InvocationContext:
             entry, branch, follows = _entry(frame)
             is_shared = entry.parent is None or entry.parent.site.node.history == "session"
             chat = scratch[frame] = Chat(
-                SESSION_LOG if is_shared else ("run", f"history.{entry.number}"),
+                SESSION_LOG if is_shared else own_log(entry.number),
                 self.member.name,
                 thread_name(activation.run.run_id, entry.number),
                 frame.number,

@@ -19,6 +19,11 @@ SESSION_LOG: tuple[SpaceName, str] = ("session", "history")
 _NO_RESULT = {"error": "This call was interrupted and has no result."}
 
 
+def own_log(frame: int) -> tuple[SpaceName, str]:
+    """The history of a flow that does not share the session's."""
+    return "run", f"history.{frame}"
+
+
 def thread_name(run_id: str, place: object) -> str:
     """A short name for one place in one run, which a resume does not change."""
     return hashlib.blake2s(repr((run_id, place)).encode(), digest_size=6).hexdigest()

@@ -10,13 +10,14 @@ from typing import Any, ClassVar, TypeVar, overload
 from pydantic import TypeAdapter, ValidationError
 
 from graphflow.engine.activation import Activation, Provider
+from graphflow.engine.records import SpaceName
 from graphflow.engine.retries import delay_before_next
 from graphflow.events import UserMessageEvent
 from graphflow.models import MODEL_RETRY, BaseLlm, LlmRequest, LlmResponse, ModelError
 from graphflow.resources import model_calls
 from graphflow.resources.binding import Binding
 from graphflow.resources.deferred import messages, types
-from graphflow.resources.history import SESSION_LOG, Chat, thread_name
+from graphflow.resources.history import SESSION_LOG, Chat, own_log, thread_name
 from graphflow.resources.model_calls import Model
 
 T = TypeVar("T")
@@ -91,7 +92,7 @@ class Llm:
         if schema is not None:
             adapter, config.response_json_schema = _reader(schema)
             config.response_mime_type = "application/json"
-        chat = Chat(SESSION_LOG, _AUTHOR, thread_name(activation.run.run_id, activation.execution.key), 0)
+        chat = Chat(self._log(), _AUTHOR, thread_name(activation.run.run_id, activation.execution.key), 0)
         contents = [*chat.contents(activation), *self._said, question] if history else [question]
 
         for corrections in itertools.count():
@@ -112,6 +113,15 @@ class Llm:
             chat.add(activation, "answer", response.content)
             self._said += question, messages.from_model(response.text)
         return value
+
+    def _log(self) -> tuple[SpaceName, str]:
+        """The session's chat, or under an `AgentTool` the history that it has of its own."""
+        frame = self._activation.execution.frame
+        while parent := frame.parent:
+            if "tool" in parent.site.node.meta:
+                return own_log(frame.number)
+            frame = parent.frame
+        return SESSION_LOG
 
     def _choose(self, model: Model | None) -> BaseLlm:
         model = model or self._binding.graph.meta.get("model")  # in a tool, its agent's

@@ -96,3 +96,18 @@ async def test_a_workflow_under_an_agent_inherits_its_model():
     model = ScriptedModel([call("asker", request="Capital of Peru?"), "Lima."])
     caller = Agent("caller", model=model, tools=[AgentTool(builder.build(), skip_summarization=True)])
     assert (await run(caller, "Ask")).text == "Lima."
+
+
+async def test_under_an_agent_tool_the_history_is_the_tools_own():
+    async def ask(event: UserMessageEvent, llm: Llm) -> StopEvent:
+        await llm.complete("Think.", history=True)
+        return StopEvent(final_message=await llm.complete(event.text, history=True))
+
+    builder = GraphBuilder("asker")
+    builder.add_node(ask)
+    model = ScriptedModel([call("asker", request="Peru?"), "Hm.", "Lima.", "It is Lima.", "Bye."])
+    async with Runner(Agent("caller", tools=[AgentTool(builder.build())]), model=model) as runner:
+        await runner.run("Ask", session="s")
+        await runner.run("Thanks", session="s")
+    assert [text for _, text in texts(model.requests[2])] == ["Think.", "Hm.", "Peru?"]
+    assert [text for _, text in texts(model.requests[4])] == ["Ask", "It is Lima.", "Thanks"]
