@@ -35,21 +35,20 @@ class Repeats:
 
     def __init__(self) -> None:
         self._number = 0
-        self._recent: deque[tuple[int, bytes]] = deque(maxlen=_RECALLED)
+        self._recent: deque[tuple[int, bytes, int]] = deque(maxlen=_RECALLED)
+        """Stored records, each with its number and how many of its bytes are not its events' texts."""
         self._values: dict[bytes, Place | None] = {}
 
     def shorten(self, record: Record, payload: bytes) -> bytes:
         self._number += 1
         if len(payload) < 2 * SHORTEST:
             return payload
-        values = self._values
-        for value in _long_values(record):
-            if any(len(value) / 2 < len(known) < len(value) and known in value for known in values):
-                continue  # Its larger part is stored already, as the text in {"result": text} is.
-            values[value] = values.pop(value, None) or self._find_earlier(value)
-            if len(values) > _RECALLED:
-                del values[next(iter(values))]
-        found = [(at, -len(value), value) for value in values for at in _places(value, payload)]
+        values, own = self._values, self._note(record)
+        found = [(at, -len(value), value) for value in own for at in _places(value, payload)]
+        # Most of a record is often its own text, and no other long value fits in the rest.
+        room = len(payload) - sum(len(value) for _, _, value in found if _is_text(value))
+        others = (value for value in values if len(value) < room and value not in own)
+        found += [(at, -len(value), value) for value in others for at in _places(value, payload)]
         pieces, repeats, done, saved = [], [], 0, 0
         for at, _, value in sorted(found):
             if at < done:
@@ -65,16 +64,32 @@ class Repeats:
             done = end
         if repeats:
             payload = b"".join([*pieces, payload[done:-1], _FIELD, to_json(repeats), b"}"])
-        self._recent.appendleft((self._number, payload))
+        self._recent.appendleft((self._number, payload, room))
         return payload
+
+    def _note(self, record: Record) -> list[bytes]:
+        """Recall the long values of its events, and return them."""
+        values, own = self._values, []
+        for value in dict.fromkeys(islice(_long_values(record), _RECALLED)):
+            # Pass over one whose larger part is stored already, as the text in {"result": text} is.
+            if _is_text(value) or not any(len(value) / 2 < len(each) < len(value) and each in value for each in values):
+                values[value] = values.pop(value, None) or self._find_earlier(value)
+                own.append(value)
+        while len(values) > _RECALLED:
+            del values[next(iter(values))]
+        return own
 
     def _find_earlier(self, value: bytes) -> Place | None:
         """The history may hold a text, or a larger value a part, before any event has it as a field."""
         probe = value[:_PROBE]
-        for number, stored in self._recent:
-            if len(stored) > len(value) and probe in stored and (at := stored.find(value)) >= 0:
+        for number, stored, room in self._recent:
+            if room > len(value) and probe in stored and (at := stored.find(value)) >= 0:
                 return number, at
         return None
+
+
+def _is_text(value: bytes) -> bool:
+    return value.startswith(b'"')
 
 
 def _long_values(record: Record) -> Iterator[bytes]:
@@ -109,7 +124,7 @@ async def read_records(store: Store, app: str, session: str, after: int, until: 
     for seq, payload in enumerate(payloads, after + 1):
         if not payload.endswith(b"]]}") or not (field := _LAST_FIELD.fullmatch(payload, payload.rfind(_FIELD))):
             continue
-        pieces, done = [], 0
+        pieces, done = list[bytes](), 0
         try:
             for at, back, start, size in from_json(field[1]):
                 if (source := seq - back) not in stored:
