@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 import graphflow
 from graphflow import visualize
 from tests.browser import QUIET, find_chromium
-from tests.visualize.flows import chain, company, report
+from tests.visualize.flows import chain, company, dense, report
 
 
 def show(what: str, work: Callable[[], object]) -> None:
@@ -31,6 +31,8 @@ def main() -> None:
     show("Mermaid, 1,000 nodes", lambda: visualize.to_mermaid(large))
     show("DOT, 1,000 nodes", lambda: visualize.to_dot(large))
     show("SVG, 50 nodes", lambda: visualize.to_svg(small))
+    tangle = dense(48, exits=True, handler=True)
+    show("SVG, 50 nodes, each with an exit and an error edge", lambda: visualize.to_svg(tangle))
     show("SVG, 10 agents with 40 tools", lambda: visualize.to_svg(tree))
     show("SVG, 1,000 nodes", lambda: visualize.to_svg(large))
     show("SVG, 10,000 nodes (collapsed)", lambda: visualize.to_svg(huge))

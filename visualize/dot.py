@@ -28,7 +28,8 @@ _HEADS = {"normal": "normal", "double": "normalnormal", "bar": "teenormal", "ope
 _LEGEND_COLUMNS = 5
 
 
-def write_dot(drawing: Drawing, with_legend: bool) -> str:
+def write_dot(drawing: Drawing, with_legend: bool, with_keys: bool = False) -> str:
+    """Keys name the edges by their ids. These count up, so they are not for a file that is to diff well."""
     across = drawing.direction == "right"
     lines = [
         "digraph flow {",
@@ -37,7 +38,7 @@ def write_dot(drawing: Drawing, with_legend: bool) -> str:
         f'  node [{_FONT}, fontsize=12, fontcolor="{looks.INK}", height=0.42, margin="0.18,0.07", penwidth=1.2]',
         f'  edge [{_FONT}, fontsize=10, fontcolor="{looks.MUTED}", arrowsize=0.7]',
         *_nodes(drawing, None, "  "),
-        *(f"  {_edge(drawing, edge)}" for edge in drawing.edges),
+        *(f"  {_edge(drawing, edge, with_keys)}" for edge in drawing.edges),
     ]
     if footer := _footer(drawing, with_legend):
         lines.append(f"  graph [labelloc=b, fontsize=10, label=<{footer}>]")
@@ -116,7 +117,7 @@ def _is_beside_another(drawing: Drawing, edge: DrawnEdge) -> bool:
     return drawing.lines_between[frozenset((edge.source, edge.target))] > 1
 
 
-def _edge(drawing: Drawing, edge: DrawnEdge) -> str:
+def _edge(drawing: Drawing, edge: DrawnEdge, with_key: bool) -> str:
     look = looks.edge_look(edge)
     # An edge that leads back is written forwards with its arrow reversed, so that it does not upset the layers.
     turned = edge.back and edge.source != edge.target
@@ -125,6 +126,8 @@ def _edge(drawing: Drawing, edge: DrawnEdge) -> str:
     parts += f'color="{look.color}"', f"penwidth={look.width:g}"
     if edge.style != "flow" or edge.status:
         parts.append(f'fontcolor="{"#94a3b8" if edge.status == "idle" else look.color}"')
+    if with_key:
+        parts.append(f"key={edge.id}")
     if look.dash:
         parts.append(f"style={'dotted' if edge.possible else 'dashed'}")
     if edge.both or turned:

@@ -89,6 +89,10 @@ class Drawing:
     """The plumbing that is left out, by full name."""
     censor: Censor = field(default_factory=Censor)
 
+    def span(self, edge: DrawnEdge) -> int:
+        """How many layers the edge crosses."""
+        return max(abs(self.by_id[edge.source].rank - self.by_id[edge.target].rank), 1)
+
     @cached_property
     def by_id(self) -> dict[str, DrawnNode]:
         return {node.id: node for node in self.nodes}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from graphflow.visualize.drawing import Drawing, DrawnEdge, DrawnNode
@@ -27,11 +28,10 @@ def closed(drawing: Drawing, depth: int) -> Drawing:
 
 def cost(drawing: Drawing) -> int:
     """A layered layout places each node, and a point for each layer that an edge crosses."""
-    nodes = drawing.by_id
-    return len(nodes) + sum(max(abs(nodes[edge.source].rank - nodes[edge.target].rank), 1) for edge in drawing.edges)
+    return len(drawing.nodes) + sum(map(drawing.span, drawing.edges))
 
 
-def fitted(drawing: Drawing, limit: int) -> Drawing:
+def fitted(drawing: Drawing, limit: int, cost: Callable[[Drawing], int] = cost) -> Drawing:
     """Closes the innermost sub-graphs until it costs no more than `limit`, then folds away the last nodes."""
     if cost(drawing) <= limit:
         return drawing

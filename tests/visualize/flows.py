@@ -229,3 +229,26 @@ def awkward(seed):
 
     names = AWKWARD[seed % 6 :: 6]
     return some(names, inner={random.choice(names): some(random.sample(AWKWARD, 3))})
+
+
+def dense(length, *, exits=False, handler=False, message=False, restart=False):
+    """A chain whose every node also leads to the end, a handler or the first node, or takes the start event."""
+    events = [Token, *(type(f"Stage{index}", (ControlEvent,), {}) for index in range(1, length)), StopEvent]
+    builder = GraphBuilder("dense")
+
+    async def begin(message: UserMessageEvent) -> Token: ...
+
+    async def apologise(failure: ExceptionEvent) -> StopEvent: ...
+
+    for index in range(length):
+
+        async def plain(event): ...
+
+        async def reading(event, message: UserMessageEvent): ...
+
+        sends = events[index + 1] | (StopEvent if exits else events[index + 1])
+        node = reading if message else plain
+        node.__annotations__ |= {"event": events[index], "return": sends | Token if restart else sends}
+        builder.add_node(node, f"step_{index}")
+    builder.add_node(begin)
+    return (builder.add_node(apologise) if handler else builder).build()

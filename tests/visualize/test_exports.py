@@ -1,7 +1,9 @@
 """Each format, read back by its own parser, has exactly the drawing's nodes and edges, and names as written."""
 
 import json
+import math
 import os
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -13,7 +15,7 @@ import pytest
 
 from graphflow import MissingExtra
 from graphflow import visualize as v
-from tests.visualize.flows import awkward, company, machine, report
+from tests.visualize.flows import awkward, company, dense, machine, report
 
 FLOWS = [*(awkward(seed) for seed in range(6)), report(), company()]
 every_flow = pytest.mark.parametrize("flow", FLOWS, ids=range(len(FLOWS)))
@@ -138,3 +140,31 @@ def test_without_the_extra_images_say_what_to_install_and_the_rest_works(monkeyp
         v.to_svg(report())
     assert "summarise" in v.to_html(report())
     assert report()._repr_mimebundle_()["text/vnd.mermaid"] == v.to_mermaid(report())
+
+
+@pytest.mark.parametrize("direction", ["down", "right"])
+def test_long_edges_run_together_and_each_still_joins_its_own_two_nodes(direction):
+    flow = dense(50, exits=True, handler=True, message=True, restart=True)
+    drawing, root = v.draw(flow), ElementTree.fromstring(v.to_svg(flow, direction=direction))
+
+    def points(group):
+        if (ellipse := group.find("{*}ellipse")) is not None:
+            return [(float(ellipse.get("cx")), float(ellipse.get("cy")))]
+        return [
+            tuple(map(float, pair)) for pair in re.findall(r"(-?[\d.]+),(-?[\d.]+)", group.find("{*}path").get("d"))
+        ]
+
+    outlines = {each.findtext("{*}title"): points(each) for each in root.iterfind(".//{*}g[@class='node']")}
+    assert outlines.keys() == drawing.by_id.keys()
+
+    def nearest(point):
+        def distance(id):
+            spans = zip(point, zip(*outlines[id], strict=True), strict=True)
+            return math.hypot(*(max(min(span) - at, at - max(span), 0) for at, span in spans))
+
+        return min(outlines, key=distance)
+
+    lines = [points(each) for each in root.iterfind(".//{*}g[@class='edge']")]
+    joined = Counter(frozenset((nearest(line[0]), nearest(line[-1]))) for line in lines)
+    assert joined == drawing.lines_between
+    assert min(float(root.get(side).removesuffix("pt")) for side in ("width", "height")) < 2000
