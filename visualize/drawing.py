@@ -43,6 +43,8 @@ class DrawnNode:
     marks: tuple[str, ...] = ()
     is_open: bool = False
     ports: tuple[Port, ...] = ()
+    leaving: tuple[Edge, ...] = ()
+    """For a handler, the edges of what it returns."""
     details: dict[str, str] = field(default_factory=dict)
     status: Status = ""
     note: str = ""

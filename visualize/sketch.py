@@ -57,6 +57,10 @@ class Sketch:
         names = [START] * view.shows_start + [name for name in graph.nodes if name not in view.hidden] + view.hubs
         names += [END] * any(wire.target == END for wire in view.wires)
         ranks = rank_nodes(names, view.wires)
+        recoveries: defaultdict[str, list[Edge]] = defaultdict(list)
+        for wire in view.wires:
+            if wire.role == "recovery":
+                recoveries[wire.source] += (path[0] for path in wire.paths)
         ids = {}
         for name in names:
             node = graph.nodes.get(name)
@@ -68,7 +72,7 @@ class Sketch:
             self._nodes.append(drawn)
             if node:
                 drawn.marks = self._marks(node) + ((view.marks[name],) if name in view.marks else ())
-                drawn.ports = node.inputs
+                drawn.ports, drawn.leaving = node.inputs, tuple(recoveries.get(name, ()))
                 drawn.details = self._describe(node) if self._details else {}
                 if node.graph and depth:
                     drawn.is_open = True

@@ -9,7 +9,7 @@ from typing import Any
 
 from graphflow.engine.encoding import KINDS
 from graphflow.engine.records import Ended, Entered, Failed, Finished, Key, Record, Resumed, Started
-from graphflow.graph.model import SEPARATOR, Sent
+from graphflow.graph.model import SEPARATOR, Edge, Sent
 from graphflow.visualize.drawing import Drawing, DrawingError, DrawnEdge, DrawnNode, Status, edge_name
 from graphflow.visualize.privacy import MAX_ITEMS, names_secret
 from graphflow.visualize.words import duration
@@ -109,7 +109,17 @@ class Steps:
             self._finish(record, node)
             self._take_error_lines(step, node)
             parent = self._drawing.by_id[node.parent].name + SEPARATOR if node.parent else ""
-            self._send(step, record.sent, frame, parent, None)
+            sent = self._from_handler(record.sent, node) if record.stands_in else record.sent
+            self._send(step, sent, frame, parent, None)
+
+    def _from_handler(self, sent: Sequence[Sent], handler: DrawnNode) -> list[Sent]:
+        """An event that stands in is recorded on the failed node's edges, but its lines are the handler's own."""
+
+        def own(edge: Edge) -> Edge:
+            fitting = (each for each in handler.leaving if (each.target, each.param) == (edge.target, edge.param))
+            return next((each for each in fitting if issubclass(edge.event, each.event)), edge)
+
+        return [(outlet, event, tuple(map(own, edges))) for outlet, event, edges in sent]
 
     def _finish(self, record: Finished, node: DrawnNode) -> None:
         tally = self._tallies[node.id]

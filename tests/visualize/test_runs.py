@@ -12,6 +12,7 @@ from graphflow import (
     END,
     AgentConfig,
     ControlEvent,
+    ExceptionEvent,
     GraphBuilder,
     InputRequest,
     RunContext,
@@ -24,7 +25,7 @@ from graphflow import (
 )
 from graphflow import visualize as v
 from graphflow.testing import ScriptedModel, call, check
-from tests.visualize.flows import Approval, Token, awkward, company, essay, report
+from tests.visualize.flows import Approval, Document, Token, awkward, company, essay, report
 
 
 def lit(flow, **options):
@@ -192,3 +193,27 @@ async def test_the_viewer_has_the_state_that_a_run_found_and_its_context_only_un
             }
     follower = v.viewer_steps(flow)
     assert "for this run only" not in json.dumps([follower.step(record) for record in done.records])
+
+
+async def test_what_a_handler_gives_in_a_nodes_place_comes_from_the_handler():
+    class Length(ControlEvent):
+        count: int
+
+    async def split(message: UserMessageEvent) -> list[Document]:
+        return [Document(text=text) for text in message.text.split()]
+
+    async def measure(document: Document) -> Length:
+        return Length(count=int(document.text))
+
+    async def guess(failure: ExceptionEvent) -> Length:
+        return Length(count=0)
+
+    async def total(lengths: list[Length]) -> StopEvent:
+        return StopEvent()
+
+    builder = GraphBuilder("sums").add_node(split).add_node(measure).add_node(total)
+    flow = builder.add_node(guess, handles=["measure"]).build()
+    result = await run(flow, "1 x 3")
+    _, taken = lit(flow, run=result)
+    assert (taken["measure", "total"], taken["measure", "guess"], taken["guess", "total"]) == (2, 1, 1)
+    assert "n_guess->>n_total: Length" in v.to_sequence(flow, run=result)
