@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import math
 import os
 import re
 from collections.abc import Mapping
 from itertools import islice
 from typing import Any
+from urllib.parse import quote, quote_plus
 
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from pydantic_core import to_jsonable_python
@@ -29,6 +31,13 @@ def names_secret(name: object) -> bool:
     return bool(_SECRET_NAME.search(str(name)[-24:]))
 
 
+def _spellings(secret: str) -> set[str]:
+    """As it is, and as it stands in an error's message, a JSON text or an address."""
+    quoted = repr(secret), json.dumps(secret), json.dumps(secret, ensure_ascii=False)
+    raw = secret.encode(errors="replace")
+    return {secret, *(each[1:-1] for each in quoted), quote(raw), quote(raw, safe=""), quote_plus(raw)}
+
+
 class Censor:
     """Masks what is under a name such as `api_key`, and a known secret wherever a node has copied it to."""
 
@@ -42,7 +51,8 @@ class Censor:
     def _add(self, values: list[Any]) -> None:
         texts = (each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in values)
         # Longest first, as one may hold another. Masking a letter or two everywhere would only give them away.
-        self._secrets = sorted({*self._secrets, *(text for text in texts if len(text) >= 4)}, key=len, reverse=True)
+        spelled = (each for text in texts if len(text) >= 4 for each in _spellings(text))
+        self._secrets = sorted({*self._secrets, *spelled}, key=lambda each: (-len(each), each))
 
     def text(self, text: str) -> str:
         for secret in self._secrets:

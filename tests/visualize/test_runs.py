@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 from types import SimpleNamespace
+from urllib.parse import urlencode
 
 import pytest
 from pydantic import SecretStr
@@ -217,3 +218,15 @@ async def test_what_a_handler_gives_in_a_nodes_place_comes_from_the_handler():
     _, taken = lit(flow, run=result)
     assert (taken["measure", "total"], taken["measure", "guess"], taken["guess", "total"]) == (2, 1, 1)
     assert "n_guess->>n_total: Length" in v.to_sequence(flow, run=result)
+
+
+async def test_a_secret_is_masked_where_it_was_escaped():
+    async def fail(message: UserMessageEvent, config: Keys) -> StopEvent:
+        key = config.key.get_secret_value()
+        raise ValueError(f"refused {key!r} in {json.dumps([key])} at /login?{urlencode({'key': key})}")
+
+    flow = GraphBuilder("leaky", config=Keys(key="s3cret+ä/\n=")).add_node(fail).build()
+    with pytest.raises(RunError) as failure:
+        await run(flow, "x")
+    for export in (v.to_html, v.to_sequence):
+        assert "refused" in (text := export(flow, run=failure.value)) and "s3cret" not in text
