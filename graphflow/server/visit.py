@@ -28,6 +28,16 @@ from graphflow.server.service import Service
 Name = Annotated[str, Path(max_length=1024, pattern=shapes.PRINTABLE)]
 _FIRST_LANGUAGE = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
+_MISREAD = re.compile(r"/(events|graph|artifacts)$|/artifacts/|(^|/)\.\.?(/|$)")
+
+
+def check_addressable(**ids: str | None) -> None:
+    """Nothing is made under an id whose own address would be taken for another route, or be shortened by a client."""
+    for field, id in ids.items():
+        if id and (found := _MISREAD.search(id)):
+            message = f"an id with {found[0]!r} there could not be reached by its address; choose another"
+            raise Refusal(422, f"{field}: {message}", [((field,), message)])
+
 
 @dataclass(frozen=True)
 class Visit:
@@ -70,6 +80,7 @@ class Visit:
             raise Refusal(403, "you may not set a session's state")
         if self.user and order.user not in (None, self.user.id):
             raise Refusal(403, "you may not start a run for another user")
+        check_addressable(session=order.session, run_id=order.run_id)
         event = self._start_event(order)
         known = await runner.store.run(runner.app, order.run_id) if order.run_id else None
         user = self.user_id or order.user

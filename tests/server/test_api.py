@@ -9,6 +9,7 @@ from fastapi.testclient import TestClient
 from pydantic import BaseModel
 
 from graphflow import Agent, EventDisplayer, Runner, StopEvent, UserMessageEvent
+from graphflow.resources.artifacts import Artifacts
 from graphflow.server import ServerError, create_app
 from graphflow.testing import ScriptedModel
 from tests.distributed.conftest import cluster, temporal  # noqa: F401
@@ -214,3 +215,19 @@ def test_a_test_client_needs_no_lifespan():
     client = TestClient(create_app(Greeter, token=TOKEN), headers={"Authorization": f"Bearer {TOKEN}"})
     for name in ("Ada", "Bo"):
         assert client.post("/api/runs?wait=true", json={"input": name}).json()["text"] == f"Hello, {name}!"
+
+
+async def test_whatever_is_made_can_be_reached_by_its_address(serve):
+    names = ["artifacts/log.txt", "build/artifacts/log.txt", "events", "artifacts"]
+
+    async def save(message: UserMessageEvent, artifacts: Artifacts) -> StopEvent:
+        for name in names:
+            artifacts.save(name, name)
+        return StopEvent()
+
+    client = await serve(flow(save))
+    await client.run("x", session="events/7")
+    assert [(await client.get(f"/api/sessions/events/7/artifacts/{name}")).text for name in names] == names
+    for order in ({"session": "a/events"}, {"session": "a/artifacts/b"}, {"run_id": "a/graph"}, {"run_id": ".."}):
+        refused = await client.post("/api/runs", json={"input": "x", **order})
+        assert (refused.status_code, refused.json()["problems"][0]["path"]) == (422, [*order])

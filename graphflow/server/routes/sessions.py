@@ -20,7 +20,7 @@ from graphflow.server import shapes
 from graphflow.server.encoding import Json
 from graphflow.server.routes.runs import Limit, Offset
 from graphflow.server.views import View, event_view, moment, record_view, run_summary
-from graphflow.server.visit import Name, Visit, Visiting
+from graphflow.server.visit import Name, Visit, Visiting, check_addressable
 
 router = APIRouter(tags=["sessions"])
 _TITLE_LENGTH = 80
@@ -44,6 +44,8 @@ async def get_artifact(
     session: Name, name: Name, visit: Visiting, version: Annotated[int | None, Query(ge=0)] = None
 ) -> Response:
     """An artifact's content, by default its latest version. It is always a download."""
+    # The route splits at the last `/artifacts/`, which may be in the name. A session's id has none.
+    session, _, name = f"{session}/artifacts/{name}".partition("/artifacts/")
     artifacts, _ = await _contents(visit, await visit.session(session))
     found = [each for each in artifacts.versions(name) if version in (None, each["version"])]
     if not found:
@@ -81,6 +83,7 @@ async def send_event(session: Name, order: shapes.Send, visit: Visiting) -> Resp
     """Leave an answer for a session, as a webhook does. The holder of the token may do so before the session exists."""
     if visit.user:
         await visit.session(session)
+    check_addressable(session=session)
     event = visit.signed(order.event, visit.runner.answer_types())
     return Json({"run_id": await visit.runner.start_send(event, session=session, key=order.key)})
 
