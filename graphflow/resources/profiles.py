@@ -13,6 +13,7 @@ from graphflow.graph.text import suggestion
 from graphflow.resources.config import AgentConfig, ConfigError
 from graphflow.resources.config_records import public_values
 from graphflow.resources.config_values import FieldProblem, InvalidConfig, overlay
+from graphflow.resources.form_schema import FormSchema
 
 MAX_NAME_LENGTH = 100
 _KIND = "profile"
@@ -88,7 +89,9 @@ class Profiles:
     def schema(self) -> dict[str, Any]:
         """The JSON Schema of `values()`, for a form. Secret fields are not in it."""
         classes = {slot: type(config) for slot, config in self._slots.items()}
-        references, found = models_json_schema([(cls, "validation") for cls in classes.values()], by_alias=False)
+        references, found = models_json_schema(
+            [(cls, "validation") for cls in classes.values()], by_alias=False, schema_generator=FormSchema
+        )
         definitions = {name: _without_secrets(each) for name, each in found.get("$defs", {}).items()}
         sections = {slot: {**references[cls, "validation"], "title": slot} for slot, cls in classes.items()}
         top: Any = (

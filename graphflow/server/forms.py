@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic.json_schema import GenerateJsonSchema
 
 from graphflow.events import Expired
 from graphflow.graph.model import Graph
 from graphflow.graph.text import LocaleString
+from graphflow.resources.form_schema import FormSchema
 from graphflow.resources.locales import LocaleHandler
 from graphflow.resources.translations import Catalog, read_folder
 from graphflow.runtime.runner import Runner
@@ -22,14 +22,9 @@ _BY_NAME = ("properties", "$defs")
 _NESTED = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
 
 
-class _Lenient(GenerateJsonSchema):
-    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
-        return {}
-
-
 @lru_cache(maxsize=1024)
 def _schema_of(event: type[BaseModel]) -> dict[str, Any]:
-    return event.model_json_schema(schema_generator=_Lenient)
+    return event.model_json_schema(schema_generator=FormSchema)
 
 
 def input_schema(graph: Graph) -> type[BaseModel] | None:

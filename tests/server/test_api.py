@@ -1,6 +1,7 @@
 """Runs, sessions, requests, artifacts and profiles over HTTP."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import aclosing
 
 import pytest
@@ -8,7 +9,7 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from pydantic import BaseModel
 
-from graphflow import Agent, EventDisplayer, Runner, StopEvent, UserMessageEvent
+from graphflow import Agent, AgentConfig, EventDisplayer, GraphBuilder, Runner, StopEvent, UserMessageEvent
 from graphflow.resources.artifacts import Artifacts
 from graphflow.server import ServerError, create_app
 from graphflow.testing import ScriptedModel
@@ -231,3 +232,17 @@ async def test_whatever_is_made_can_be_reached_by_its_address(serve):
     for order in ({"session": "a/events"}, {"session": "a/artifacts/b"}, {"run_id": "a/graph"}, {"run_id": ".."}):
         refused = await client.post("/api/runs", json={"input": "x", **order})
         assert (refused.status_code, refused.json()["problems"][0]["path"]) == (422, [*order])
+
+
+async def test_a_config_with_a_field_that_no_form_can_show_still_has_its_form(serve):
+    class Style(AgentConfig):
+        greeting: str = "Hello"
+        finish: Callable[[str], str] = str.title
+
+    async def greet(message: UserMessageEvent, config: Style) -> StopEvent:
+        return StopEvent(final_message=config.finish(config.greeting))
+
+    client = await serve(GraphBuilder("styled", config=Style()).add_node(greet))
+    assert (await client.ok("GET", "/api/config"))["schema"]["properties"]["greeting"]["type"] == "string"
+    await client.ok("PUT", "/api/profiles/p", {"greeting": "good day"})
+    assert (await client.run("x", profile="p"))["text"] == "Good Day"

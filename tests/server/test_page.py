@@ -215,12 +215,15 @@ async def test_a_form_gives_back_every_kind_of_value(serve, page):
     await button(page, "Remove").first.click()
     await page.get_by_label("Tree").select_option("Tree")
     await page.get_by_label("Cap").fill("")
+    await page.get_by_label("Price").fill("12345678901234567.10")
+    await page.get_by_label("Welcome en").fill("Hello")
     await page.get_by_label("Prompt").fill("")
     await page.get_by_label("Pair").fill('[2, "y"]')
     async with page.expect_response(lambda response: response.request.method == "PUT"):
         await button(page, "Save").click()
     await picture(page, "rich")
     changes = {"shape": Circle(radius=2.5), "limits": {"b": 2}, "tree": Tree(), "cap": None, "prompt": ""}
+    changes |= {"price": Decimal("12345678901234567.10"), "welcome": LocaleString(en="Hello")}
     expected = Rich(**changes, pair=(2, "y")).model_dump(mode="json")
     assert (await client.run("go", profile="p"))["output"]["data"]["result"] == expected
 

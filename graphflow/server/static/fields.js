@@ -3,7 +3,7 @@ import { html } from "./viewer.js";
 import { t } from "./words.js";
 
 const MAX_DEPTH = 12;
-const INPUT_TYPES = { date: "date", time: "time", "date-time": "datetime-local", email: "email", uri: "url", password: "password" };
+const INPUT_TYPES = { date: "date", time: "time", "date-time": "datetime-local", email: "email", uri: "url", password: "password", decimal: "text" };
 let count = 0;
 const newId = () => `field-${++count}`;
 const isObject = (value) => value !== null && typeof value === "object" && !Array.isArray(value);
@@ -73,6 +73,7 @@ function text(schema, value, place) {
   const type = INPUT_TYPES[schema.format];
   const limits = { minlength: schema.minLength, maxlength: schema.maxLength };
   const input = type ? html("input", { type, step: 1, ...limits }) : html("textarea", { rows: 1, ...limits });
+  if (schema.format === "decimal") input.inputMode = "decimal";
   const isMoment = type === "datetime-local";
   const local = (moment) => new Date(moment - moment.getTimezoneOffset() * 60000).toISOString().slice(0, 19);
   input.value = isMoment && value ? local(new Date(value)) : (value ?? "");
