@@ -9,7 +9,6 @@ from __future__ import annotations
 import asyncio
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
 from contextvars import Context, copy_context
 from functools import partial
 
@@ -24,7 +23,7 @@ from graphflow.engine.records import Entered, Failed, Finished
 from graphflow.engine.threads import outlast
 from graphflow.engine.timing import Countdown
 from graphflow.engine.work import Execution, Frame
-from graphflow.graph.collector import room_for
+from graphflow.graph.collector import Room
 from graphflow.graph.model import END, Edge, Sent
 
 _STEPS_BETWEEN_YIELDS = 32
@@ -33,7 +32,7 @@ _MANY = 100
 """Fewer events than this count as one execution each, which is quicker than to look where they go."""
 _WIDE = 5000
 """A run with more nodes or live work than this asks the garbage collector for room."""
-_OBJECTS_FOR_EACH = 20
+OBJECTS_FOR_EACH = 30
 """About how many objects an execution and its record are made of."""
 
 
@@ -47,7 +46,7 @@ class Scheduler:
     abort: BaseException | None = None
     """Why the run was ended from outside its graph: its timeout, a store's failure, a cancel."""
     _is_driving = False
-    _room: ExitStack | None = None
+    _room: Room | None = None
     _passes: Passes | None = None
     _countdown: Countdown | None = None
 
@@ -101,7 +100,7 @@ class Scheduler:
                     self._cancel(lane, at_work.get(lane))
             cancelled = await outlast(self._lanes) if self._lanes else False
             if self._room:
-                self._room.close()
+                self._room.resize(0)
             if self._passes:
                 self._passes.close()
             if self._countdown or self._countdowns:
@@ -254,8 +253,8 @@ class Scheduler:
         self._make_room(live)
 
     def _make_room(self, executions: int) -> None:
-        self._room = self._room or ExitStack()
-        self._room.enter_context(room_for(executions * _OBJECTS_FOR_EACH))
+        self._room = self._room or Room()
+        self._room.resize(max(self._room.objects, executions * OBJECTS_FOR_EACH))
 
     async def _back_off(self, execution: Execution, task: asyncio.Task[None], seconds: float) -> bool:
         if not execution.active:

@@ -16,6 +16,7 @@ from graphflow.engine.state import State
 from graphflow.engine.store import Extras, Lease, RunInfo, SessionInfo
 from graphflow.engine.work import Execution
 from graphflow.events import ControlEvent
+from graphflow.graph.collector import Room
 from graphflow.graph.routing import OutputError
 from graphflow.resources.config import AgentConfig, Configs
 from graphflow.runtime.background import Receipt
@@ -28,6 +29,8 @@ from graphflow.runtime.recent import Recent
 from graphflow.runtime.replay import RunState, replay
 from graphflow.runtime.result import RunResult
 
+_MANY_RUNS = 500
+_OBJECTS_FOR_A_RUN = 150
 _POLL_SECONDS = 0.25
 _POLLS_PER_SECOND = 400
 """Each live run looks at its inbox for answers and cancels from other processes; with many runs, less often."""
@@ -59,6 +62,7 @@ class Conductor:
         self.is_closing = False
         self.configs = configs
         self._recent = Recent()
+        self._room = Room()
         self._store = settings.store
         self._app = settings.app
         self.poll = self._poll_interval if store_is_shared else None
@@ -220,6 +224,7 @@ class Conductor:
             if live:
                 if self.live.get(run_id := live.state.scope.run_id) is live:
                     del self.live[run_id]
+                    self._resize_room()
                 if "released" in live.__dict__:
                     live.released.set()
 
@@ -306,6 +311,7 @@ class Conductor:
         if self.is_closing:
             raise Conflict("the runner has been closed")
         self.live[scope.run_id] = live
+        self._resize_room()
         driving = live.drive(opening, live.state.runnable() if ready is None else ready, self.poll)
         await (tracer.drive(live, driving) if (tracer := self.settings.tracer) else driving)
         status = live.outcome and live.outcome.status
@@ -357,6 +363,10 @@ class Conductor:
         from graphflow.resources.config_records import restore_config
 
         return {slot: restore_config(recorded[slot], each) if slot in recorded else each for slot, each in live.items()}
+
+    def _resize_room(self) -> None:
+        """In steps, so that a runner with few runs leaves the garbage collector alone."""
+        self._room.resize(len(self.live) // _MANY_RUNS * _MANY_RUNS * _OBJECTS_FOR_A_RUN)
 
     def _poll_interval(self) -> float:
         return max(_POLL_SECONDS, len(self.live) / _POLLS_PER_SECOND)

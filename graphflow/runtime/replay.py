@@ -13,8 +13,10 @@ from graphflow.engine.layout import Layout
 from graphflow.engine.machine import Machine
 from graphflow.engine.records import Record, Started
 from graphflow.engine.repeats import read_records
+from graphflow.engine.scheduler import OBJECTS_FOR_EACH
 from graphflow.engine.store import RunInfo, SessionInfo
 from graphflow.engine.work import Execution
+from graphflow.graph.collector import Room
 from graphflow.runtime.checkpoints import load_ledger
 
 _RECORDS_BETWEEN_YIELDS = 2000
@@ -56,7 +58,9 @@ async def replay(settings: Settings, layout: Layout, session: SessionInfo, run: 
     from graphflow.engine.decoding import Replayer, readable
 
     replayer = Replayer(machine)
+    room = Room()
     try:
+        room.resize(len(payloads) // _RECORDS_BETWEEN_YIELDS * _RECORDS_BETWEEN_YIELDS * OBJECTS_FOR_EACH)
         for seq, payload in enumerate(payloads, run.first):
             record = replayer.adopt(payload) if store.keeps_objects else replayer.read(payload, seq)
             with readable(f"record {seq}"):
@@ -67,6 +71,8 @@ async def replay(settings: Settings, layout: Layout, session: SessionInfo, run: 
                 await asyncio.sleep(0)
     except FlowChanged as error:
         raise FlowChanged(f"the run {run.id} cannot go on, because {layout.graph.name} has changed: {error}") from None
+    finally:
+        room.resize(0)
     if not state.records or not isinstance(started := state.records[0], Started):
         raise RecordError(f"the run {run.id} has no start record")
     machine.interrupted.clear()

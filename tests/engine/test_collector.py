@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 import graphflow
-from graphflow import CompileError, ControlEvent, GraphBuilder, RunError, StartEvent, StopEvent
+from graphflow import CompileError, ControlEvent, GraphBuilder, RunError, Runner, StartEvent, StopEvent
 
 
 class Item(ControlEvent):
@@ -53,6 +53,29 @@ async def test_thresholds_that_the_application_sets_meanwhile_stay():
 
     await graphflow.run(wide(tune))
     assert gc.get_threshold() == (5000, 20, 30)
+
+
+async def test_so_do_many_runs_at_once_and_a_long_replay():
+    seen, everyone = set(), asyncio.Barrier(600)
+
+    async def wait(start: StartEvent) -> StopEvent:
+        await everyone.wait()
+        seen.add(gc.get_threshold()[2])
+        return StopEvent()
+
+    async def emit(start: StartEvent) -> list[Item]:
+        return [Item()] * 2000
+
+    async def note(item: Item) -> None: ...
+
+    async with Runner(GraphBuilder("many").add_node(wait)) as runner:
+        await asyncio.gather(*(runner.run() for _ in range(600)))
+        assert max(seen) > 12 and gc.get_threshold() == (701, 11, 12)
+    everyone = asyncio.Barrier(1)
+    async with Runner(GraphBuilder("long").add_node(wait).add_node(emit).add_node(note)) as runner:
+        await runner.run(run_id="long")
+        assert len((await runner.result("long")).records) > 2000
+        assert gc.get_threshold() == (701, 11, 12)
 
 
 def test_a_refused_compile_turns_the_collector_on_again():
