@@ -12,8 +12,11 @@ from graphflow.graph.model import Edge, Node, Port
 from graphflow.visualize.privacy import Censor
 
 Style = Literal["flow", "fanout", "join", "loop", "call", "transfer", "escalation", "error", "recovery"]
-Status = Literal["", "active", "done", "failed", "waiting", "idle", "missed"]
-"""What an overlay says of a node or an edge. `idle` is not reached by the run, and `missed` not reached by a test."""
+Status = Literal["", "active", "done", "failed", "waiting", "stopped", "idle", "missed"]
+"""What an overlay says of a node or an edge.
+
+`stopped` had its input when the run ended, `idle` is not reached by the run, and `missed` not reached by a test.
+"""
 Direction = Literal["down", "right"]
 EdgeKey = tuple[str, str, str]
 """One of the graph's edges: the full names of its source and target, and the name of its event."""

@@ -57,6 +57,7 @@ STATUSES = {
     "done": NodeLook("", "#16a34a", "", "✓"),
     "failed": NodeLook("", "#dc2626", "#fef2f2", "✕"),
     "waiting": NodeLook("", "#d97706", "#fde68a", "…"),
+    "stopped": NodeLook("", "#57534e", "#e7e5e4", "■"),
     "idle": NodeLook("", FAINT, "#ffffff", "·"),
     "missed": NodeLook("", "#dc2626", "#ffffff", "!"),
 }

@@ -70,8 +70,10 @@ class Steps:
             step |= {"status": record.status, "message": self._censor.text(record.message or "")}
             self._end(record.status == "paused")
         elif isinstance(record, Resumed):
-            for tally in self._tallies.values():
+            for id, tally in self._tallies.items():
                 tally.has_failed = False
+                if tally.status == "stopped":
+                    self._touch(id, "waiting" if self._drawing.by_id[id].kind == "human" else "active")
         else:
             self._execution(step, record)
         if record.effects and self._contents:
@@ -138,6 +140,7 @@ class Steps:
         if record.verdict == "retry":
             tally.retries += 1
             return
+        self._began.pop(record.key, None)
         tally.failures += 1
         tally.has_failed, tally.inputs = True, max(tally.inputs - 1, 0)
         for each in self._outwards(nearest):
@@ -153,9 +156,16 @@ class Steps:
 
     def _end(self, is_paused: bool) -> None:
         waiting = [id for id, tally in self._tallies.items() if is_paused and tally.status == "waiting"]
+        unfinished = {self._named[name].id for _, name, _ in self._began}
         for id, tally in self._tallies.items():
-            if tally.status in ("active", "waiting"):
-                self._touch(id, "failed" if tally.has_failed else "done" if tally.runs or tally.is_entered else "idle")
+            if tally.status not in ("active", "waiting"):
+                continue
+            if tally.has_failed:
+                self._touch(id, "failed")
+            elif not is_paused and (id in unfinished or not tally.runs):
+                self._touch(id, "stopped")
+            else:
+                self._touch(id, "done" if tally.runs or tally.is_entered else "idle")
         for id in waiting:
             for each in self._outwards(self._drawing.by_id[id]):
                 self._touch(each.id, "waiting")

@@ -58,6 +58,7 @@ _WORDS = {
     "done": ("ran", "gelaufen", "exécuté", "eseguito"),
     "failed": ("failed", "gescheitert", "échec", "fallito"),
     "waiting": ("waiting", "wartet", "en attente", "in attesa"),
+    "stopped": ("cut off", "abgebrochen", "interrompu", "interrotto"),
     "idle": ("did not run", "nicht gelaufen", "non exécuté", "non eseguito"),
     "missed": ("not covered", "nicht abgedeckt", "non couvert", "non coperto"),
     "collapsed": (

@@ -1,5 +1,6 @@
 """A run, or a test's coverage, laid over a diagram."""
 
+import asyncio
 import itertools
 import json
 import re
@@ -230,3 +231,28 @@ async def test_a_secret_is_masked_where_it_was_escaped():
         await run(flow, "x")
     for export in (v.to_html, v.to_sequence):
         assert "refused" in (text := export(flow, run=failure.value)) and "s3cret" not in text
+
+
+async def test_work_that_a_failure_cut_off_is_neither_done_nor_unreached():
+    began, mended = asyncio.Event(), asyncio.Event()
+
+    async def slow(message: UserMessageEvent) -> StopEvent:
+        began.set()
+        await mended.wait()
+        return StopEvent()
+
+    async def check_in(message: UserMessageEvent) -> None:
+        await began.wait()
+        if not mended.is_set():
+            raise ValueError("no")
+
+    flow = GraphBuilder("outer").add_node(GraphBuilder("inner").add_node(slow).build()).add_node(check_in).build()
+    async with Runner(flow) as runner:
+        with pytest.raises(RunError) as failure:
+            await runner.run("x", session="s")
+        nodes, _ = lit(flow, run=failure.value)
+        assert [nodes[name].status for name in ("inner", "inner/slow", "check_in")] == ["stopped", "stopped", "failed"]
+        assert all("cut off" in export(flow, run=failure.value) for export in (v.to_text, v.to_dot))
+        mended.set()
+        nodes, _ = lit(flow, run=await runner.resume(failure.value.result.run_id))
+        assert {node.status for node in nodes.values()} == {"done"}
