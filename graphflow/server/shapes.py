@@ -85,6 +85,7 @@ class Flow(BaseModel):
 
 
 class Request(BaseModel):
+    flow: str
     id: str
     run_id: str
     session_id: str
@@ -102,6 +103,7 @@ class Failure(BaseModel):
 
 
 class RunSummary(BaseModel):
+    flow: str
     run_id: str
     session_id: str
     status: RunStatus
@@ -117,6 +119,7 @@ class Run(RunSummary):
 
 
 class SessionSummary(BaseModel):
+    flow: str
     id: str
     user: str | None
     title: str = Field(description="The beginning of its first input.")

@@ -83,6 +83,7 @@ def display_view(event: DisplayEvent, show_errors: bool) -> View:
 
 def request_view(visit: Visit, request: Request) -> View:
     return {
+        "flow": visit.runner.app,
         **{name: getattr(request, name) for name in ("id", "run_id", "session_id", "node", "deadline")},
         "prompt": request.event.prompt,
         "event": event_view(request.event, visit.show_errors),
@@ -91,7 +92,13 @@ def request_view(visit: Visit, request: Request) -> View:
 
 
 def run_summary(run: RunInfo) -> View:
-    return {"run_id": run.id, "session_id": run.session, "status": run.status, "updated": moment(run.updated)}
+    return {
+        "flow": run.app,
+        "run_id": run.id,
+        "session_id": run.session,
+        "status": run.status,
+        "updated": moment(run.updated),
+    }
 
 
 async def run_view(visit: Visit, run_id: str) -> View:
@@ -104,6 +111,7 @@ async def run_view(visit: Visit, run_id: str) -> View:
         empty = {"text": "", "output": None, "requests": [], "usage": plain(Usage())}
         return {**run_summary(run), **empty, "errors": errors}
     return {
+        "flow": visit.runner.app,
         "run_id": run_id,
         "session_id": result.session_id,
         "status": result.status,

@@ -163,4 +163,13 @@ async def _visit(
     return Visit(runner, request.scope[USER], locale, service.show_errors)
 
 
+async def _visits(
+    request: Request,
+    locale: LabelLocale,
+    flow: Annotated[shapes.Id | None, Query(description="By default, all that are served.")] = None,
+) -> list[Visit]:
+    return [await _visit(request, locale, name) for name in ([flow] if flow else service_of(request).runners)]
+
+
 Visiting = Annotated[Visit, Depends(_visit)]
+Listing = Annotated[list[Visit], Depends(_visits)]

@@ -246,3 +246,19 @@ async def test_a_config_with_a_field_that_no_form_can_show_still_has_its_form(se
     assert (await client.ok("GET", "/api/config"))["schema"]["properties"]["greeting"]["type"] == "string"
     await client.ok("PUT", "/api/profiles/p", {"greeting": "good day"})
     assert (await client.run("x", profile="p"))["text"] == "Good Day"
+
+
+async def test_lists_cover_every_flow_unless_one_is_named_and_only_the_callers_own(serve):
+    client = await serve(Greeter, review, auth=lambda request: request.headers["x-user"])
+    client.headers["x-user"] = "ada"
+    await client.ok("POST", "/api/runs?wait=true&flow=Greeter", {"input": "Ada"})
+    await client.ok("POST", "/api/runs?wait=true&flow=review", {"input": {"title": "it"}})
+
+    async def flows(path):
+        return [each["flow"] for each in await client.ok("GET", f"/api/{path}")]
+
+    assert await flows("sessions") == await flows("runs") == ["review", "Greeter"]
+    assert await flows("sessions?flow=Greeter") == await flows("runs?offset=1") == ["Greeter"]
+    assert await flows("requests") == ["review"]
+    client.headers["x-user"] = "bo"
+    assert await flows("sessions") == await flows("runs") == await flows("requests") == []

@@ -13,7 +13,7 @@ from graphflow.server.encoding import Json
 from graphflow.server.refusals import Refusal
 from graphflow.server.streams import MEDIA_TYPE, EventStream, run_frames, step_frames
 from graphflow.server.views import request_view, run_summary, run_view
-from graphflow.server.visit import Name, Visit, Visiting
+from graphflow.server.visit import Listing, Name, Visit, Visiting
 
 router = APIRouter(tags=["runs"])
 Wait = Annotated[bool, Query(description="Answer only when the run has ended, paused or failed.")]
@@ -40,18 +40,19 @@ async def start_run(order: shapes.StartRun, visit: Visiting, request: Request, w
 
 @router.get("/runs", response_model=list[shapes.RunSummary])
 async def list_runs(
-    visit: Visiting,
+    visits: Listing,
     session: shapes.Id | None = None,
     status: RunStatus | None = None,
     limit: Limit = 100,
     offset: Offset = 0,
 ) -> Response:
     """The caller's runs, the most recently changed first."""
-    runner = visit.runner
-    runs = await runner.store.runs(runner.app, session=session, status=[status] if status else None)
-    if visit.user:
-        own = {each.id for each in await visit.sessions()}
-        runs = [run for run in runs if run.session in own]
+    runs = []
+    for visit in visits:
+        runner = visit.runner
+        found = await runner.store.runs(runner.app, session=session, status=[status] if status else None)
+        own = {each.id for each in await visit.sessions()} if visit.user else None
+        runs += [run for run in found if own is None or run.session in own]
     runs.sort(key=lambda run: -run.updated)
     return Json([run_summary(run) for run in runs[offset : offset + limit]])
 
@@ -128,11 +129,15 @@ async def get_run(run_id: Name, visit: Visiting, wait: Wait = False) -> Response
 
 @router.get("/requests", response_model=list[shapes.Request])
 async def list_requests(
-    visit: Visiting, session: shapes.Id | None = None, limit: Limit = 100, offset: Offset = 0
+    visits: Listing, session: shapes.Id | None = None, limit: Limit = 100, offset: Offset = 0
 ) -> Response:
     """The open requests in the caller's sessions, each with the JSON Schemas of its answers."""
-    requests = await visit.runner.pending(user=visit.user_id, session=session, limit=offset + limit)
-    return Json([request_view(visit, each) for each in requests[offset:]])
+    found = [
+        (visit, request)
+        for visit in visits
+        for request in await visit.runner.pending(user=visit.user_id, session=session, limit=offset + limit)
+    ]
+    return Json([request_view(*each) for each in found[offset : offset + limit]])
 
 
 async def _reply(visit: Visit, request: Request, run_id: str, after: int, wait: bool) -> Response:

@@ -20,7 +20,7 @@ from graphflow.server import shapes
 from graphflow.server.encoding import Json
 from graphflow.server.routes.runs import Limit, Offset
 from graphflow.server.views import View, event_view, moment, record_view, run_summary
-from graphflow.server.visit import Name, Visit, Visiting, check_addressable
+from graphflow.server.visit import Listing, Name, Visit, Visiting, check_addressable
 
 router = APIRouter(tags=["sessions"])
 _TITLE_LENGTH = 80
@@ -29,10 +29,12 @@ _INERT = re.compile(r"text/(plain|csv|markdown)|application/(json|pdf|zip)|image
 
 
 @router.get("/sessions", response_model=list[shapes.SessionSummary])
-async def list_sessions(visit: Visiting, limit: Limit = 100, offset: Offset = 0) -> Response:
+async def list_sessions(visits: Listing, limit: Limit = 100, offset: Offset = 0) -> Response:
     """The caller's sessions, the most recently changed first."""
-    reader = LooseReader(visit.runner.graph)
-    return Json([await _summary(visit, each, reader) for each in (await visit.sessions())[offset : offset + limit]])
+    readers = [(visit, LooseReader(visit.runner.graph)) for visit in visits]
+    found = [(visit, each, reader) for visit, reader in readers for each in await visit.sessions()]
+    found.sort(key=lambda each: -each[1].updated)
+    return Json([await _summary(*each) for each in found[offset : offset + limit]])
 
 
 @router.get(
@@ -108,6 +110,7 @@ async def _summary(visit: Visit, info: SessionInfo, reader: LooseReader) -> View
             values = [event.text] if isinstance(event, UserMessageEvent) else event_view(event, False)["data"].values()
             title = " · ".join(str(each)[:_TITLE_LENGTH] for each in values if type(each) in (str, int, float))
     return {
+        "flow": info.app,
         "id": info.id,
         "user": info.user,
         "title": " ".join(title.split())[:_TITLE_LENGTH],
