@@ -57,7 +57,8 @@ async def open_agent(tool: AgentTool, call: Call, context: InvocationContext) ->
         before = context.member.hooks.before_tool
         if not before or (response := await before(dict, context, tool, args, inner)) is None:
             actions = {name: value for name, value in asdict(inner.actions).items() if value}
-            return AgentCall(**vars(call) | {"args": _as_json(tool, tool.validate(args)), "actions": actions})
+            fields: dict[str, Any] = {**vars(call), "args": _as_json(tool, tool.validate(args)), "actions": actions}
+            return AgentCall(**fields)
     except ToolError as error:
         response, outcome = _failure(error)
     return await _conclude(tool, args, inner, context, response, outcome)
