@@ -219,9 +219,7 @@ class approved(Rule):
         for call in self.calls(trace):
             if call.call_id is None:
                 answers = [each for each in call.ancestors() if _is_answer(each) and each.order < call.order]
-                # A yes that was later taken back in the same place does not count.
-                latest = {each.node: each for each in sorted(answers, key=lambda each: each.order)}
-                answers = list(latest.values())
+                answers = _standing(answers)
             else:
                 asked = (each for each in trace.executions if _is_answer(each) and each.turn == call.turn)
                 answers = [each for each in asked if getattr(each.args["request"], "call_id", None) == call.call_id]
@@ -254,6 +252,17 @@ class approved(Rule):
 
 def _is_answer(call: Call) -> bool:
     return call.spec.body is None and call.spec.graph is None and call.outcome == "done"
+
+
+def _standing(answers: list[Call]) -> list[Call]:
+    """Without those that a later round asked again. The answers for a fan-out's items do not replace each other."""
+    standing: list[Call] = []
+    replaced: set[Call] = set()
+    for answer in sorted(answers, key=lambda each: -each.order):
+        if answer not in replaced:
+            standing.append(answer)
+            replaced.update(each for each in answer.ancestors() if each.node == answer.node)
+    return standing[::-1]
 
 
 def _argument_names(node: Node) -> list[str]:

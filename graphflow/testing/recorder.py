@@ -154,7 +154,10 @@ class Recorder:
         ancestry = (execution.site.name, enclosing and enclosing.label, *(origin.place for origin in origins))
         self._twins[ancestry] += 1
         label = self._labels.of(self.turn, execution.site.name, (ancestry, self._twins[ancestry]))
-        # An empty list or a missing input has no sender, but something had to finish first.
+        # An empty list or a missing input has no sender, but something had to finish first. Where all inputs have
+        # one, the trigger may only have made room, as another item does under `max_in_flight`.
+        if origins and all(each not in (None, []) for each in execution.args.values()) and not execution.handling:
+            trigger = None
         causes += [each for each in (trigger, enclosing) if each and each not in causes]
         self.longest_chain = max(self.longest_chain, execution.steps)
         call = Call(execution.site.name, label, execution.site.node, self.turn, execution.args, causes)
