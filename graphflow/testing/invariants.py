@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 from pydantic import BaseModel
@@ -77,8 +77,8 @@ class Rule(ABC):
             return self.per and self.per(call)
         if self.per in call.args and not isinstance(call.args[self.per], ControlEvent):
             return call.args[self.per]
-        holders = (each for each in call.args.values() if isinstance(each, BaseModel) and hasattr(each, self.per))
-        return next((getattr(each, self.per) for each in holders), call.args.get(self.per))
+        found = _values_of(self.per, list(call.args.values()))
+        return found[0] if found else call.args.get(self.per)
 
     def _for(self, call: Call) -> str:
         if self.per is None:
@@ -238,8 +238,8 @@ class approved(Rule):
             )
         if isinstance(answer, Expired):
             return False
-        fields = type(answer).model_fields
-        if flag := next((each for each in _YES_FIELDS if each in fields and fields[each].annotation is bool), None):
+        own = type(answer).model_fields
+        if flag := next((each for each in _YES_FIELDS if each in own and own[each].annotation is bool), None):
             return bool(getattr(answer, flag))
         if named := _YES_OR_NO.fullmatch(type(answer).__name__):
             return bool(named["yes"])
@@ -248,6 +248,28 @@ class approved(Rule):
             f"{self}: it is not clear which {type_names(kinds)} is a yes. Say so, with a class or a predicate: "
             f"approved({self.name!r}, by={kinds[0].__name__})"
         )
+
+
+def _values_of(field: str, level: list[Any]) -> list[Any]:
+    """The shallowest values of that name inside events, models, dataclasses and dicts. A list of them gives a list."""
+    found: list[Any] = []
+    deeper: list[Any] = []
+    for each in level:
+        if isinstance(each, Mapping):
+            found += [each[field]] if field in each else []
+            deeper += each.values()
+        elif isinstance(each, BaseModel) or is_dataclass(each) or hasattr(each, "_fields"):
+            found += [getattr(each, field)] if hasattr(each, field) else []
+            deeper += [getattr(each, name) for name in _field_names(each)]
+        elif isinstance(each, list | tuple) and (inner := _values_of(field, list(each))):
+            deeper.append({field: inner})
+    return found or (_values_of(field, deeper) if deeper else [])
+
+
+def _field_names(record: Any) -> Iterable[str]:
+    if isinstance(record, BaseModel):
+        return type(record).model_fields
+    return [each.name for each in fields(record)] if is_dataclass(record) else record._fields
 
 
 def _is_answer(call: Call) -> bool:
@@ -270,8 +292,8 @@ def _argument_names(node: Node) -> list[str]:
         schema: Mapping[str, Any] = tool.schema()
         nested = (key for each in schema.get("$defs", {}).values() for key in each.get("properties", ()))
         return [*schema.get("properties", ()), *nested]
-    fields = (name for port in node.inputs for each in port.types for name in (*each.model_fields, *_properties(each)))
-    return list(dict.fromkeys([*fields, *(port.name for port in node.inputs)]))
+    names = (name for port in node.inputs for each in port.types for name in (*each.model_fields, *_properties(each)))
+    return list(dict.fromkeys([*names, *(port.name for port in node.inputs)]))
 
 
 def _properties(cls: type) -> list[str]:

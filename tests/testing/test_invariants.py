@@ -1,10 +1,14 @@
 """What the invariant helpers accept and refuse, and how an invariant may fail."""
 
+from dataclasses import dataclass
+
 import pytest
+from pydantic import BaseModel
+from typing_extensions import TypedDict
 
 from graphflow import ControlEvent, InputRequest, StopEvent
-from graphflow.testing import approved, check
-from tests.testing.planted import A, B, Decision, Number, Numbers, graph
+from graphflow.testing import approved, at_most, check, replay
+from tests.testing.planted import A, B, Decision, Number, Numbers, agent, graph
 from tests.testing.test_check import FEW, violation
 
 
@@ -59,3 +63,38 @@ def test_an_item_cannot_borrow_the_yes_of_the_one_that_made_room_for_it():
     flow = graph((two_items, {"max_in_flight": 1}), ask, decide, pay, finish)
     found = violation(flow, invariants=[approved("pay")], fakes={"ask.input": Decision(approved=True)}, faults=False)
     assert "without approval" in str(found)
+
+
+@dataclass
+class AsDataclass:
+    order: int
+
+
+class AsDict(TypedDict):
+    order: int
+
+
+class TwoDeep(BaseModel):
+    inner: AsDataclass
+
+
+@pytest.mark.parametrize(
+    ("kind", "spell"),
+    [
+        (AsDataclass, lambda order: {"order": order}),
+        (AsDict, lambda order: {"order": order}),
+        (TwoDeep, lambda order: {"inner": {"order": order}}),
+        (list[AsDict], lambda order: [{"order": order}]),
+    ],
+)
+def test_per_finds_a_field_inside_an_argument(kind, spell):
+    def refund(request: kind) -> str:
+        return "paid"
+
+    def refunds(*orders):
+        story = {"1:model reply": {"calls": [["refund", {"request": spell(each)}] for each in orders]}}
+        return replay(agent("desk", tools=[refund]), story, invariants=[at_most("refund", 1, per="order")])
+
+    assert len(refunds(1, 2).calls("refund")) == 2
+    with pytest.raises(AssertionError, match="ran 2 times"):
+        refunds(1, 1)
