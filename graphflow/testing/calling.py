@@ -14,7 +14,7 @@ from graphflow.agents.function_flow import FunctionFlow
 from graphflow.engine.activation import Activation
 from graphflow.testing import faults
 from graphflow.testing.choices import Choices, Draw, from_choice, pick, to_choice
-from graphflow.testing.errors import CannotGenerate, CheckError, Violation
+from graphflow.testing.errors import CannotGenerate, CheckError, Violation, is_failure
 from graphflow.testing.pacing import DELAYS, Pacer
 from graphflow.testing.recorder import Recorder
 from graphflow.testing.rig import Rig
@@ -113,6 +113,13 @@ class Caller:
                 )
                 self._stop(CheckError(message))
             raise
+        except BaseException as error:
+            if isinstance(error, Exception) or not is_failure(error):
+                raise
+            problem = f"{call.node} raised {type(error).__name__}: {error}"
+            self._trace.happenings.append(f"{problem}.")
+            self._stop(Violation("exception", f"{call.node} {type(error).__name__}", problem, error))
+            raise asyncio.CancelledError from None
         finally:
             for event, snapshot in zip(events, before, strict=False):
                 if _snapshot(event) != snapshot:

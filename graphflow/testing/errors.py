@@ -58,3 +58,8 @@ class InjectedFault(ConnectionError):
 
 class NotExercised(UserWarning):
     """A check passed, but no story came to something that it was meant to try, such as an invariant's subject."""
+
+
+def is_failure(error: BaseException) -> bool:
+    """Whether it comes from `sys.exit` or `pytest.fail`, which mean a failure but raise no `Exception`."""
+    return isinstance(error, SystemExit) or type(error).__name__ == "Failed"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from graphflow.events import ControlEvent, Expired
 from graphflow.graph.model import Graph, Node
 from graphflow.graph.text import suggestion, type_names
-from graphflow.testing.errors import CheckError, Violation
+from graphflow.testing.errors import CheckError, Violation, is_failure
 from graphflow.testing.names import nodes_named
 from graphflow.testing.story import shown
 from graphflow.testing.trace import Call, Trace
@@ -190,6 +190,10 @@ class at_most(Rule):
     per: Per = None
     where: Where = None
 
+    def __post_init__(self) -> None:
+        if type(self.times) is not int or self.times < 0:
+            raise CheckError(f"at_most takes a node's name and then a whole number, not {self.times!r}")
+
     def problem(self, trace: Trace) -> str | None:
         calls = self.calls(trace)
         groups = [self.group(each) for each in calls]
@@ -315,10 +319,17 @@ def judge(invariants: Sequence[Callable[[Trace], object]], trace: Trace, exercis
             if hasattr(verdict, "__await__"):
                 getattr(verdict, "close", lambda: None)()
                 raise CheckError(f"the invariant {title} is async; make it a plain function")
+            if isinstance(verdict, Iterator) or callable(verdict):  # these are always true
+                raise CheckError(
+                    f"the invariant {title} returned a {type(verdict).__name__}, which is neither true nor false. "
+                    'Give helpers as they are, as in invariants=[never("refund")], and put all(...) round a generator.'
+                )
             problem = None if verdict is None or verdict is NotImplemented or verdict else f"it returned {verdict!r}"
         except CheckError:
             raise
-        except Exception as error:
+        except BaseException as error:
+            if not isinstance(error, Exception) and not is_failure(error):
+                raise
             problem, cause = _explained(error, trace), None if isinstance(invariant, Rule) else error
         if problem is not None:
             return Violation("invariant", str(index), f"{title} does not hold: {problem}", cause)
@@ -331,11 +342,10 @@ def judge(invariants: Sequence[Callable[[Trace], object]], trace: Trace, exercis
     return None
 
 
-def _explained(error: Exception, trace: Trace) -> str:
-    if isinstance(error, AssertionError):
-        text = str(error) or traceback.extract_tb(error.__traceback__)[-1].line or "an assertion failed"
-    else:
-        text = f"it raised {error!r}"
-    if trace.status not in ("completed", "escalated") and not isinstance(error, AssertionError):
+def _explained(error: BaseException, trace: Trace) -> str:
+    if isinstance(error, AssertionError) or is_failure(error):
+        return str(error) or traceback.extract_tb(error.__traceback__)[-1].line or "an assertion failed"
+    text = f"it raised {error!r}"
+    if trace.status not in ("completed", "escalated"):
         text += f" (invariants also see runs that did not complete, and this one is {trace.status})"
     return text

@@ -1,5 +1,6 @@
 """What the invariant helpers accept and refuse, and how an invariant may fail."""
 
+import sys
 from dataclasses import dataclass
 
 import pytest
@@ -7,9 +8,9 @@ from pydantic import BaseModel
 from typing_extensions import TypedDict
 
 from graphflow import ControlEvent, InputRequest, StopEvent
-from graphflow.testing import approved, at_most, check, replay
+from graphflow.testing import CheckError, approved, at_most, check, never, replay
 from tests.testing.planted import A, B, Decision, Number, Numbers, agent, graph
-from tests.testing.test_check import FEW, violation
+from tests.testing.test_check import FEW, one_step, violation
 
 
 class Pay(ControlEvent):
@@ -98,3 +99,24 @@ def test_per_finds_a_field_inside_an_argument(kind, spell):
     assert len(refunds(1, 2).calls("refund")) == 2
     with pytest.raises(AssertionError, match="ran 2 times"):
         refunds(1, 1)
+
+
+@pytest.mark.parametrize(
+    "invariant", [approved, lambda trace: never("work"), lambda trace: (False for _ in trace.calls("work"))]
+)
+def test_an_invariant_that_could_never_fail_is_refused(invariant):
+    with pytest.raises(CheckError, match="neither true nor false"):
+        check(one_step(abs), invariants=[invariant])
+
+
+def test_at_most_takes_a_number():
+    with pytest.raises(CheckError, match="whole number"):
+        at_most("work", "1")
+
+
+@pytest.mark.parametrize("fail", [pytest.fail, sys.exit])
+def test_a_failure_that_is_no_exception_gets_its_story_too(fail):
+    in_step = violation(one_step(lambda n: n > 4 and fail("too large")))
+    assert (in_step.kind, in_step.trace.steps[0]) == ("exception", "A run starts with Number(n=5).")
+    in_invariant = violation(one_step(abs), invariants=[lambda trace: fail("no good")])
+    assert "does not hold: no good" in str(in_invariant)
