@@ -42,6 +42,8 @@ def prove(flow: Flow, rule: Rule, turns: int = 1) -> Proof:
     """Whether the rule holds for every input, reply, answer, order and failure, in sessions of up to `turns` runs."""
     if not isinstance(rule, Rule):
         raise CheckError(f"prove takes before, never, eventually or at_most, not {rule!r}; give a function to check")
+    if type(turns) is not int or turns < 1:
+        raise CheckError(f"turns must be a whole number above 0, not {turns!r}")
     graph = compile(flow)
     rule.validate(graph)
     if graph.setups:

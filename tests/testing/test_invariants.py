@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from typing_extensions import TypedDict
 
 from graphflow import ControlEvent, InputRequest, StopEvent
-from graphflow.testing import CheckError, approved, at_most, check, never, replay
+from graphflow.testing import CheckError, approved, at_most, check, never, prove, replay
 from tests.testing.planted import A, B, Decision, Number, Numbers, agent, graph
 from tests.testing.test_check import FEW, one_step, violation
 
@@ -120,3 +120,8 @@ def test_a_failure_that_is_no_exception_gets_its_story_too(fail):
     assert (in_step.kind, in_step.trace.steps[0]) == ("exception", "A run starts with Number(n=5).")
     in_invariant = violation(one_step(abs), invariants=[lambda trace: fail("no good")])
     assert "does not hold: no good" in str(in_invariant)
+
+
+def test_nothing_is_proved_for_want_of_turns():
+    with pytest.raises(CheckError, match="above 0"):
+        prove(one_step(abs), at_most("work", 0), turns=0)
