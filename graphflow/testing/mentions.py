@@ -26,7 +26,7 @@ from graphflow.graph import hints
 from graphflow.graph.model import Graph
 from graphflow.graph.signature import Method
 
-_LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<frozen")
+LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<frozen")
 _MAX_DEPTH = 6
 _MAX_ITEMS = 24
 _MAX_TEXT = 32
@@ -105,7 +105,7 @@ class Mentions:
         if not isinstance(code, CodeType):
             return []
         parts = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-        if hints.is_ours(code.co_filename) or code.co_filename.startswith(_LIBRARIES):
+        if hints.is_ours(code.co_filename) or code.co_filename.startswith(LIBRARIES):
             return []
         closure = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
 

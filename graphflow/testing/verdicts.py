@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 from collections.abc import Callable, Iterator, Sequence
 
 from graphflow.engine.faults import (
@@ -17,6 +18,7 @@ from graphflow.graph.routing import OutputError
 from graphflow.models import ModelError
 from graphflow.runtime.errors import RunError
 from graphflow.testing.errors import Violation
+from graphflow.testing.mentions import LIBRARIES
 from graphflow.testing.trace import Call
 
 _NEVER_MEANT: dict[type[BaseException], str] = {
@@ -28,7 +30,6 @@ _NEVER_MEANT: dict[type[BaseException], str] = {
     StallError: "stall",
 }
 """These are violations even if a handler takes them."""
-_SLIPS = (NameError, AttributeError, TypeError, LookupError)
 _RECENT = 100
 
 
@@ -84,7 +85,21 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
         if isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         else:
-            error = error.__cause__ or (None if isinstance(error, _SLIPS) else error.__context__)
+            error = error.__cause__ or (error.__context__ if _is_deliberate(error) else None)
+
+
+def _is_deliberate(error: BaseException) -> bool:
+    """Whether the `except` block raised it itself, or had a helper raise one of the application's own classes."""
+    place, caught = error.__traceback__, error.__context__ and error.__context__.__traceback__
+    if not place or not caught or isinstance(error, AssertionError):
+        return False
+    while place.tb_next:
+        place = place.tb_next
+    code = place.tb_frame.f_code
+    if dis.opname[code.co_code[place.tb_lasti]] != "RAISE_VARARGS":
+        return False
+    is_own = type(error).__module__ != "builtins" and not code.co_filename.startswith(LIBRARIES)
+    return is_own or place.tb_frame is caught.tb_frame
 
 
 def _was_driven(error: BaseException, calls: Sequence[Call]) -> bool:

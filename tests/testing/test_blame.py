@@ -1,0 +1,40 @@
+"""Which failures are the flow's fault, which are the story's doing, and which are the test's own mistake."""
+
+import json
+
+import pytest
+
+from graphflow import Llm, StopEvent, UserMessageEvent
+from graphflow.testing import check
+from tests.testing.planted import graph
+from tests.testing.test_check import violation
+
+
+class Unavailable(Exception):
+    pass
+
+
+def give_up():
+    raise Unavailable
+
+
+def with_fallback(fallback):
+    async def ask(message: UserMessageEvent, llm: Llm) -> StopEvent:
+        try:
+            return StopEvent(result=await llm.complete(message.text))
+        except Exception:
+            if fallback is None:
+                raise LookupError("no answer")  # noqa: B904
+            return StopEvent(result=fallback())
+
+    return graph(ask)
+
+
+@pytest.mark.parametrize("fallback", [lambda: int("n/a"), lambda: 1 // len(""), lambda: json.loads("")])
+def test_a_bug_in_the_code_that_handles_a_models_failure_is_found(fallback):
+    assert violation(with_fallback(fallback), seed=0).kind == "exception"
+
+
+@pytest.mark.parametrize("fallback", [None, give_up])
+def test_an_error_that_only_passes_that_failure_on_is_an_outcome(fallback):
+    assert check(with_fallback(fallback), seed=0, max_examples=100).statuses["failed"]
