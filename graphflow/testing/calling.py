@@ -23,6 +23,7 @@ from graphflow.testing.trace import Call, Trace
 
 _MAX_DELAYS = 100
 _NO_DELAY = (0, 0)
+_FROM_A_BAD_GUESS = (LookupError, TypeError, AttributeError, ValueError)
 
 
 class Caller:
@@ -102,8 +103,17 @@ class Caller:
             random.seed(f"{seed} {call.label} {call.failures}")
         try:
             value = await (self._fake(attempt, inputs) if self._is_faked(call) else proceed())
-        except (LookupError, TypeError, AttributeError, ValueError) as error:
-            if attempt.has_guessed_result:
+        except CheckError as error:
+            self._stop(error)
+            raise
+        except Exception as error:
+            fake = self._rig.fakes.get(call.node)
+            if error is fake or type(error) is fake:  # the test asked for this failure
+                self.had_fault = True
+                self.faults.own(error)
+            elif not isinstance(error, _FROM_A_BAD_GUESS):
+                pass
+            elif attempt.has_guessed_result:
                 reason = f"its annotation does not say what it returns, and a guess made a callback raise {error!r}"
                 self._stop(CannotGenerate(f"{call.spec.name}.result", reason))
             elif guesser := next((each.spec.name for each in self._trace.executions if each.has_guessed_state), None):
@@ -114,7 +124,7 @@ class Caller:
                 self._stop(CheckError(message))
             raise
         except BaseException as error:
-            if isinstance(error, Exception) or not is_failure(error):
+            if not is_failure(error):
                 raise
             problem = f"{call.node} raised {type(error).__name__}: {error}"
             self._trace.happenings.append(f"{problem}.")

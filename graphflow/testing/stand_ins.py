@@ -19,6 +19,7 @@ from graphflow.engine.activation import Activation
 from graphflow.models import BaseLlm, LlmRequest, LlmResponse
 from graphflow.testing import story
 from graphflow.testing.choices import Choices, Draw, chance, pick
+from graphflow.testing.errors import CheckError
 from graphflow.testing.faults import FAULTY_STORIES
 from graphflow.testing.replies import Replier, response_of
 from graphflow.testing.results import as_response
@@ -134,13 +135,20 @@ class GeneratedTools(StandIn):
         return result
 
 
+def is_error(fake: Any) -> bool:
+    return issubclass(fake if isinstance(fake, type) else type(fake), BaseException)
+
+
 async def call_fake(fake: Any, values: Mapping[str, Any], extras: Mapping[str, Any]) -> Any:
     """A fake is a value, an exception to raise, or a function. Its parameters are filled by name, or else in order."""
     if isinstance(fake, BaseException):
-        raise fake
+        raise fake.with_traceback(None)
+    if is_error(fake):
+        raise fake()
     if not callable(fake):
         return fake
-    parameters = inspect.signature(fake).parameters
+    signature = inspect.signature(fake)
+    parameters = signature.parameters
     offered = {**extras, **values}
     unnamed = (value for name, value in values.items() if name not in parameters)
     leading: list[Any] = []
@@ -154,5 +162,9 @@ async def call_fake(fake: Any, values: Mapping[str, Any], extras: Mapping[str, A
             leading += [offered[name]] if name in offered else list(islice(unnamed, 1))
         elif name in offered:
             named[name] = offered[name]
+    try:
+        signature.bind(*leading, **named)
+    except TypeError as error:
+        raise CheckError(f"a fake takes {signature}, but there is only {', '.join(offered)}: {error}") from None
     result = fake(*leading, **named)
     return await result if inspect.isawaitable(result) else result

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from graphflow import Llm, StopEvent, UserMessageEvent
-from graphflow.testing import check
-from tests.testing.planted import graph
-from tests.testing.test_check import violation
+from graphflow.testing import CheckError, check
+from tests.testing.planted import agent, graph
+from tests.testing.test_check import FEW, one_step, violation
 
 
 class Unavailable(Exception):
@@ -38,3 +38,17 @@ def test_a_bug_in_the_code_that_handles_a_models_failure_is_found(fallback):
 @pytest.mark.parametrize("fallback", [None, give_up])
 def test_an_error_that_only_passes_that_failure_on_is_an_outcome(fallback):
     assert check(with_fallback(fallback), seed=0, max_examples=100).statuses["failed"]
+
+
+@pytest.mark.parametrize("fake", [ConnectionError, ValueError("down")])
+def test_an_exception_given_as_a_fake_is_an_injected_failure(fake):
+    def look(order: int) -> str:
+        return "found"
+
+    assert check(one_step(abs), fakes={"work": fake}, max_examples=10).statuses == {"failed": 10}
+    assert check(agent("desk", tools=[look]), fakes={"look": fake}, faults=False, **FEW).statuses["failed"]
+
+
+def test_a_fake_that_takes_too_much_is_the_tests_mistake():
+    with pytest.raises(CheckError, match=r"a fake takes \(start, more\), but there is only start"):
+        check(one_step(abs), fakes={"work": lambda start, more: StopEvent()})
