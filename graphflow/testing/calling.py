@@ -113,7 +113,7 @@ class Caller:
                 self.faults.own(error)
             elif not isinstance(error, _FROM_A_BAD_GUESS):
                 pass
-            elif attempt.has_guessed_result:
+            elif attempt.results and attempt.results.may_have_caused(error):
                 reason = f"its annotation does not say what it returns, and a guess made a callback raise {error!r}"
                 self._stop(CannotGenerate(f"{call.spec.name}.result", reason))
             elif guesser := next((each.spec.name for each in self._trace.executions if each.has_guessed_state), None):

@@ -57,9 +57,14 @@ class Results:
         made = values.override(f"{tool.name}.result")
         self.is_guessed = is_open and made is None
         """Whether its annotation leaves open what it returns."""
+        self._keys: list[object] = []
         returned = [each.value for each in statements if isinstance(each, ast.Return)]
         if self.is_guessed and (spelled := [each for each in returned if isinstance(each, _SPELLED)]):
             made = st.one_of([self._shape(each) for each in spelled])
+            dicts = [part for each in spelled for part in ast.walk(each) if isinstance(part, ast.Dict)]
+            keys = [key for each in dicts for key in each.keys]
+            if all(isinstance(key, ast.Constant) for key in keys):
+                self._keys = [key.value for key in keys if isinstance(key, ast.Constant)]
         if made is None:
             made = instances(dict[str, Any] if returns is Any else returns, values, f"{tool.name}.result")
         self._strategy = made
@@ -80,6 +85,10 @@ class Results:
                 named = [each for each in holders if each in self._texts]
                 outcome[action] = choices.pick(draw, named or holders, lambda name: [name])
         return outcome
+
+    def may_have_caused(self, error: Exception) -> bool:
+        """Whether a wrong guess could explain this. A key that only some of the source's dicts have is no guess."""
+        return self.is_guessed and not (isinstance(error, KeyError) and error.args and error.args[0] in self._keys)
 
     def _state_writes(self, statements: Sequence[ast.AST]) -> dict[str, SearchStrategy[Any]]:
         writes: dict[str, SearchStrategy[Any]] = {}

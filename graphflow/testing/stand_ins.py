@@ -22,7 +22,7 @@ from graphflow.testing.choices import Choices, Draw, chance, pick
 from graphflow.testing.errors import CheckError
 from graphflow.testing.faults import FAULTY_STORIES
 from graphflow.testing.replies import Replier, response_of
-from graphflow.testing.results import as_response
+from graphflow.testing.results import Results, as_response
 from graphflow.testing.trace import Call
 
 if TYPE_CHECKING:
@@ -38,7 +38,8 @@ class Attempt:
     call: Call
     activation: Activation
     replies: int = 0
-    has_guessed_result: bool = False
+    results: Results | None = None
+    """What made up its tool's result."""
 
 
 current: ContextVar[Attempt] = ContextVar("attempt")
@@ -106,7 +107,7 @@ class GeneratedTools(StandIn):
             outcome = choices.value(
                 f"{call.label} gives", lambda draw: rig.results(tool).draw(draw, choices, args, holders)
             )
-            attempt.has_guessed_result = rig.results(tool).is_guessed
+            attempt.results = rig.results(tool)
             call.has_guessed_state = rig.results(tool).guesses_state
         call.is_generated = True
         call.notes += [f"it sets {key} to {story.shown(value)}" for key, value in outcome.get("state", {}).items()]

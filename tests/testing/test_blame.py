@@ -52,3 +52,15 @@ def test_an_exception_given_as_a_fake_is_an_injected_failure(fake):
 def test_a_fake_that_takes_too_much_is_the_tests_mistake():
     with pytest.raises(CheckError, match=r"a fake takes \(start, more\), but there is only start"):
         check(one_step(abs), fakes={"work": lambda start, more: StopEvent()})
+
+
+def test_a_callback_that_forgets_one_of_the_dicts_that_a_tool_returns_is_to_blame():
+    def balance(account: str) -> dict:
+        if account == "closed":
+            return {"error": "There is no such account."}
+        return {"balance": len(account)}
+
+    def note(context, tool, args, tool_context, response):
+        tool_context.state["balance"] = response["balance"]
+
+    assert "KeyError: 'balance'" in str(violation(agent("desk", tools=[balance], after_tool_callback=note)))
