@@ -54,7 +54,7 @@ def damaged_json(payload):
                 del holder[last]
             else:
                 holder[last] = odd
-            yield json.dumps(root)[1:-1].encode()
+            yield json.dumps(root, separators=(",", ":"))[1:-1].encode()
     yield from (payload[: len(payload) // 2], b"\xff" + payload, b'{"changes":' + b"[" * 100_000)
 
 

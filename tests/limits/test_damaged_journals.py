@@ -67,6 +67,7 @@ def flow():
 
 
 FLOW = flow()
+LONG = "stored once " * 20
 
 
 class Tampered(MemoryStore):
@@ -98,7 +99,7 @@ async def stored():
     runner = Runner(FLOW, store=store, clock=lambda: float(next(ticks)))
     await runner.run("one", session="s", run_id="one")
     await runner.resume("one", Approval(approved=True))
-    await runner.run("two", session="s", run_id="two")
+    await runner.run(LONG, session="s", run_id="two")
     await runner._post(Approval(approved=False), "s", "key")
     return runner, store
 
@@ -130,17 +131,18 @@ async def payloads(store, kind):
 
 
 async def test_the_undamaged_session_serves_every_use():
-    runner, _ = await stored()
+    runner, store = await stored()
+    assert b'"repeats"' in b"".join(await payloads(store, "record"))
     results = [await use(runner) for use in USES]
     assert results[-2].status == "completed"
-    assert results[-1].state == {"seen": {"texts": ["one", "two", "three"]}}
+    assert results[-1].state == {"seen": {"texts": ["one", LONG, "three"]}}
 
 
 @pytest.mark.parametrize("kind", ["record", "checkpoint", "letter"])
 async def test_damage_of_any_shape_is_read_or_refused(kind):
     _, store = await stored()
     cases = [(each, damaged) for each in await payloads(store, kind) for damaged in damaged_json(each)]
-    for original, damaged in Random(0).sample(cases, min(len(cases), 250 * ROUNDS)):
+    for original, damaged in Random(0).sample(cases, min(len(cases), 500 * ROUNDS)):
         runner, store = await stored()
         assert original in await payloads(store, kind)
         store.swaps[original] = damaged

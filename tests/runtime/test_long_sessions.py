@@ -51,10 +51,15 @@ def questions():
     return GraphBuilder("questions").add_node(emit).add_node(ask).add_node(note).add_node(finish).build()
 
 
-@pytest.fixture(params=["memory", "sqlite"])
-async def store(request, sqlite_url):
+@pytest.fixture(params=["memory", "sqlite", "postgresql", "valkey"])
+def url(request):
+    return None if request.param == "memory" else request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture
+async def store(url):
     """Counts in `records_read`."""
-    store = open_store(sqlite_url if request.param == "sqlite" else None)
+    store = open_store(url)
     read, store.records_read = store.read, 0
 
     async def counted(*args):
