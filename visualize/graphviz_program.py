@@ -9,7 +9,7 @@ import json
 import sys
 from typing import Any
 
-import pygraphviz
+import pygraphviz  # type: ignore[import-untyped]
 
 Path = tuple[dict[str, str], list[str]]
 """An edge's `pos`: the tips of its arrows by `s` and `e`, and the points of its Bézier curves."""
@@ -30,15 +30,15 @@ def lay_out(graph: Any, rails: list[Any]) -> None:
         links = []
         for here, there in zip(junctions, [*junctions[1:], head if gathers else tail], strict=True):
             ends = {"dir": "none"} if there in junctions else _without(look, far) | {"label": "", "minlen": 1}
-            links.append(_add(graph, *(here, there)[::order], here, ends | {"weight": 1}))
-        spurs = []
+            links.append(_add(graph, (here, there)[::order], here, ends | {"weight": 1}))
+        spurs: list[dict[str, Any]] = []
         for junction, stop in zip(junctions, stops, strict=True):
             spurs.append({})
             for id in stop:
                 tail, head, look = edges[id]
                 graph.remove_edge(tail, head, id)
                 ends = _without(look, near) | {"weight": 2, "minlen": 1}  # so the junction stays beside its node
-                spurs[-1][id] = _add(graph, *(tail if gathers else head, junction)[::order], id, ends)
+                spurs[-1][id] = _add(graph, (tail if gathers else head, junction)[::order], id, ends)
         laid.append((order, junctions, links, spurs))
     graph.layout(prog="dot")
     for order, junctions, links, spurs in laid:
@@ -53,12 +53,12 @@ def lay_out(graph: Any, rails: list[Any]) -> None:
         graph.remove_nodes_from(junctions)
         for id, place in whole.items():
             tail, head, look = edges[id]
-            _add(graph, tail, head, id, look | place)
+            _add(graph, (tail, head), id, look | place)
 
 
-def _add(graph: Any, tail: str, head: str, key: str, attributes: dict[str, Any]) -> Any:
-    graph.add_edge(tail, head, key, **attributes)
-    return graph.get_edge(tail, head, key)
+def _add(graph: Any, ends: tuple[str, ...], key: str, attributes: dict[str, Any]) -> Any:
+    graph.add_edge(*ends, key, **attributes)
+    return graph.get_edge(*ends, key)
 
 
 def _without(look: dict[str, Any], end: str) -> dict[str, Any]:
