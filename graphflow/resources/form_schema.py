@@ -8,6 +8,8 @@ from pydantic.json_schema import GenerateJsonSchema
 
 
 class FormSchema(GenerateJsonSchema):
+    ignored_warning_kinds = GenerateJsonSchema.ignored_warning_kinds | {"non-serializable-default"}
+
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
         """One field of a type that JSON Schema cannot describe does not cost the whole form."""
         return {}

@@ -111,10 +111,10 @@ async def run_view(visit: Visit, run_id: str) -> View:
         empty = {"text": "", "output": None, "requests": [], "usage": plain(Usage())}
         return {**run_summary(run), **empty, "errors": errors}
     return {
-        "flow": visit.runner.app,
         "run_id": run_id,
         "session_id": result.session_id,
         "status": result.status,
+        "flow": visit.runner.app,
         "updated": moment(result.records[-1].at),
         "text": result.text,
         "output": result.output and event_view(result.output, visit.show_errors),
