@@ -60,6 +60,7 @@ class Pace(_Gate):
         super().__init__()
         self._per = rate.per
         self._starts: deque[float] = deque(maxlen=rate.count)
+        self._runs: set[Admit] = set()
         self._timer: asyncio.TimerHandle | None = None
 
     def take(self, execution: Execution, admit: Admit) -> bool:
@@ -69,15 +70,16 @@ class Pace(_Gate):
             self._starts.append(loop.time())
             return True
         self._wait(execution, admit)
+        self._runs.add(admit)
         if self._timer is None:
             self._timer = loop.call_at(self._opens_at(), self._open, loop)
         return False
 
     def withdraw(self, admit: Admit) -> None:
-        """Forget the waiting work of a run that is over, so that no timer outlives the last run."""
-        self._waiting = [entry for entry in self._waiting if entry[-1] != admit]
-        heapq.heapify(self._waiting)
-        if self._timer is not None and not self._waiting:
+        """A run that waited here is over. No timer outlives the last of them."""
+        self._runs.discard(admit)
+        if self._timer is not None and not self._runs:
+            self._waiting.clear()
             self._timer.cancel()
             self._timer = None
 
@@ -114,7 +116,6 @@ class Passes:
         self.waiting: set[Execution] = set()
         self._behind: dict[Execution, list[Execution]] = {}
         self._waited_at: set[Pace] = set()
-        self._gave_up = False
 
     def clear(self, execution: Execution) -> bool:
         """Whether it may start now. If not, `proceed` is called when it should ask again."""
@@ -148,15 +149,18 @@ class Passes:
         if execution in self.waiting:
             self.waiting.remove(execution)
             self._behind.pop(execution, None)
-            self._gave_up = True
         self._paced.discard(execution)
         if slots := self._slots.pop(execution, None):
             slots.release()
 
-    def close(self) -> None:
-        for pace in self._waited_at if self.waiting or self._gave_up else ():
+    def give_up(self) -> None:
+        """The run is over, so nothing of it waits any longer."""
+        for pace in self._waited_at:
             pace.withdraw(self._got_turn)
         self.waiting.clear()
+
+    def close(self) -> None:
+        """Its nodes have stopped, so their slots are free."""
         for execution in list(self._slots):
             self.release(execution)
 

@@ -7,7 +7,7 @@ work that the record made ready. More lanes are started only while work is queue
 from __future__ import annotations
 
 import asyncio
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextvars import Context, copy_context
 from functools import partial
@@ -18,6 +18,7 @@ from graphflow.engine.fates import fate_of
 from graphflow.engine.gates import Passes
 from graphflow.engine.journal import Journal
 from graphflow.engine.layout import Layout
+from graphflow.engine.line import Line
 from graphflow.engine.machine import Machine
 from graphflow.engine.records import Entered, Failed, Finished
 from graphflow.engine.threads import outlast
@@ -58,7 +59,7 @@ class Scheduler:
         self._loop = asyncio.get_running_loop()
         self._context = copy_context()
         self._done: asyncio.Future[None] = self._loop.create_future()
-        self._queue: deque[Execution] = deque()
+        self._queue: Line[Execution] = Line()
         self._lanes: set[asyncio.Task[None]] = set()
         self._cancelled: dict[asyncio.Task[None], None] = {}  # an empty set is three times the size
         self._unstarted = 0
@@ -83,7 +84,7 @@ class Scheduler:
         """When this returns or raises, no task of the run is alive."""
         if timeout := self.run.settings.limits.timeout:
             self._countdown = Countdown(timeout, partial(self.stop, timed_out(timeout)), timed)
-        self._queue.extend(ready)
+        self._queue.put_last(list(ready))
         self._is_driving = True
         try:
             if (size := max(self.machine.live, len(self.machine.layout.sites))) > _WIDE:
@@ -93,7 +94,7 @@ class Scheduler:
             await self._done
         finally:
             if self._passes:
-                self._passes.waiting.clear()
+                self._passes.give_up()
             if self._lanes:
                 at_work = {lane: execution for execution, lane in self.running.items()}
                 for lane in self._lanes:
@@ -132,13 +133,13 @@ class Scheduler:
 
     def _enqueue(self, execution: Execution, first: bool = False) -> None:
         if not self.is_over:
-            self._queue.insert(0 if first else len(self._queue), execution)
+            (self._queue.put_first if first else self._queue.put_last)([execution])
             if self._is_driving and not self._unstarted:
                 self._widen()
 
     def _widen(self) -> None:
         """Start spare lanes, doubling their number. They find work only if the present lanes come to wait."""
-        for _ in range(max(1, min(len(self._queue), len(self._lanes)))):
+        for _ in range(max(1, min(self._queue.length, len(self._lanes)))):
             self._unstarted += 1
             self._lanes.add(self._loop.create_task(self._lane(), context=self._context.copy()))
 
@@ -168,7 +169,7 @@ class Scheduler:
         attempts, on_record = Attempts(self.run), self.on_record
         steps = 0
         while queue and not is_over():
-            execution = queue.popleft()
+            execution = queue.take()
             if queue and not self._unstarted:
                 self._widen()
             if steps and (listeners or not steps % _STEPS_BETWEEN_YIELDS):
@@ -239,9 +240,9 @@ class Scheduler:
                     countdown.stop()
 
             if task.cancelling() or ((variables := copy_context()) and _differs(variables, context)):
-                queue.extend(ready)
+                queue.put_last(ready)
                 return  # a fresh lane goes on, so that no node sees the context variables that another one set
-            queue.extendleft(reversed(ready))  # items in progress go before new ones
+            queue.put_first(ready)  # items in progress go before new ones
             steps += 1
 
     def _grow(self, live: int) -> None:

@@ -7,6 +7,7 @@ import pytest
 import graphflow
 from graphflow import START, InputRequest, Rate, Retry, Runner, StopEvent
 from graphflow.stores import MemoryStore
+from graphflow.testing import run_virtual
 from tests.flows import A, B, C, Go, failure, flow, now, other_tasks, virtual
 
 
@@ -107,6 +108,16 @@ async def test_a_failure_does_not_wait_for_work_that_a_rate_holds_back():
     began = now()
     await failure(graphflow.run(flow(items, (work, {"rate": Rate(1, per=60)}), gather), Go(n=4)))
     assert now() - began == pytest.approx(1)
+
+
+def test_a_rate_still_lets_work_through_after_an_earlier_event_loop_ended_in_mid_wait():
+    async def work(a: A) -> B:
+        return B()
+
+    runner = Runner(flow(items, (work, {"rate": Rate(1, per=60)}), gather))
+    with pytest.raises(TimeoutError):
+        run_virtual(asyncio.wait_for(runner.run(Go(n=3)), 1))
+    assert run_virtual(asyncio.wait_for(runner.run(Go(n=2)), 1000)).status == "completed"
 
 
 @virtual

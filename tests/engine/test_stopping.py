@@ -261,6 +261,20 @@ async def test_a_cancel_waits_for_a_thread_and_discards_what_it_did():
         assert (log, (await failure(task)).result.path) == (["returned"], [])
 
 
+async def test_a_context_variable_set_to_an_equal_value_does_not_leak_either():
+    variable, callers = contextvars.ContextVar("variable"), []
+
+    async def sets(go: Go) -> A:
+        variable.set([])
+        return A()
+
+    async def reads(a: A) -> StopEvent:
+        return StopEvent(result=variable.get() is callers)
+
+    variable.set(callers)
+    assert (await graphflow.run(flow(sets, reads), Go())).output.result is True
+
+
 async def test_no_node_sees_a_context_variable_that_another_set():
     variable = contextvars.ContextVar("variable", default=-1)
 
