@@ -25,6 +25,15 @@ from graphflow.testing.errors import CheckError
 T = TypeVar("T")
 Draw = Callable[[SearchStrategy[Any]], Any]
 EdgeName = tuple[str, str, str]
+QUIET = settings(
+    database=None,
+    deadline=None,
+    max_examples=100,
+    derandomize=True,
+    phases=[Phase.generate],
+    verbosity=Verbosity.quiet,
+    suppress_health_check=list(HealthCheck),
+)
 
 
 class Choices:
@@ -109,14 +118,7 @@ def chance(draw: Draw, times: int, out_of: int) -> bool:
 
 @functools.lru_cache(maxsize=512)
 def plainest(strategy: SearchStrategy[T]) -> T:
-    quiet = settings(
-        database=None,
-        derandomize=True,
-        phases=[Phase.generate],
-        verbosity=Verbosity.quiet,
-        suppress_health_check=list(HealthCheck),
-    )
-    return find(strategy, lambda _: True, settings=quiet)
+    return find(strategy, lambda _: True, settings=QUIET)
 
 
 def to_choice(value: Any) -> Any:

@@ -31,6 +31,8 @@ _MAX_DEPTH = 6
 _MAX_ITEMS = 24
 _MAX_TEXT = 32
 _SMALL = 100
+_UNIT = 10
+_MAX_UNSCALED = 10**7
 _TESTS = ("startswith", "endswith")
 _COMMAND = re.compile(r"/[a-z]+ ?")
 
@@ -45,6 +47,11 @@ class Mentions:
     """The attributes and globals that the code uses."""
     fields: dict[str, list[Any]] = field(default_factory=dict)
     """The values that guards and comparisons hold a field of this name against."""
+    compared: dict[str, None] = field(default_factory=dict)
+    """Those of the texts that stand in a comparison or a `case`."""
+    keys: dict[str, None] = field(default_factory=dict)
+    """What the code looks up in dicts."""
+    patterns: dict[re.Pattern[str], None] = field(default_factory=dict)
     _seen: dict[int, object] = field(default_factory=dict)
 
     @classmethod
@@ -74,8 +81,11 @@ class Mentions:
             if abs(thing) < 2**53 and math.isfinite(thing):
                 self.numbers[thing] = None
         elif isinstance(thing, str):
-            if 0 < len(thing) <= _MAX_TEXT and thing.isprintable() and not _is_place(thing):
+            if 0 < len(thing) <= _MAX_TEXT and thing.isprintable() and not is_place(thing):
                 self.texts[str.__str__(thing)] = None
+        elif isinstance(thing, re.Pattern):
+            if isinstance(thing.pattern, str):
+                self.patterns[thing] = None
         elif depth < _MAX_DEPTH and id(thing) not in self._seen:
             self._seen[id(thing)] = thing
             for part in self._parts(thing):
@@ -119,9 +129,17 @@ class Mentions:
 
         uses, comparisons = _read(code)
         self.names.update(use.name for use in uses if use.name)
+        self.names.update(str(getattr(each, "__name__", each)) for each in function.__annotations__.values())
         parts += [value for use in uses if _is_of_interest(value := value_of(use), use.is_weighed)]
+        roles = [(use.role, value_of(use)) for use in uses if use.role]
+        self.keys |= {value: None for role, value in roles if role == "key" and type(value) is str}
+        for pattern in (value for role, value in roles if role == "pattern" and type(value) is str):
+            with contextlib.suppress(re.error):
+                parts.append(re.compile(pattern))
         for compared in comparisons:
             values = [each for use in compared for each in _scalars(value_of(use))]
+            self.compared |= {each: None for each in values if type(each) is str and len(each) <= _MAX_TEXT}
+            parts += [unscaled for each in values for role, by in roles if (unscaled := _unscaled(each, role, by))]
             for use in compared:
                 if use.is_attribute and use.name and values:
                     self.fields.setdefault(use.name, []).extend(values)
@@ -135,6 +153,8 @@ class _Use(NamedTuple):
     constant: Any
     is_attribute: bool
     is_weighed: bool
+    role: str
+    """`key`, `pattern`, the operator of which it is the right side, or nothing."""
 
 
 @functools.lru_cache(maxsize=1024)
@@ -145,19 +165,38 @@ def _read(code: CodeType) -> tuple[list[_Use], list[list[_Use]]]:
     spans = [span for each in tests if (span := _span(each))]
     comparisons: list[list[_Use]] = [[] for _ in spans]
     uses, inner = [], []
-    for each, following in itertools.pairwise([*instructions, instructions[-1]]):
+    for index, (each, following) in enumerate(itertools.pairwise([*instructions, instructions[-1]])):
         is_constant = each.opcode in dis.hasconst or each.opname == "LOAD_SMALL_INT"
         if isinstance(each.argval, CodeType):
             inner.append(_read(each.argval))
         elif each.opname != "KW_NAMES" and following.opname != "CALL_KW" if is_constant else _is_name(each):
             own = _span(each)
-            around = [index for index, span in enumerate(spans) if own and span[0] <= own[0] and own[1] <= span[1]]
+            around = [at for at, span in enumerate(spans) if own and span[0] <= own[0] and own[1] <= span[1]]
             is_weighed = bool(around) or following.opname == "STORE_FAST"
             name = None if is_constant else each.argval
-            uses.append(_Use(name, each.argval if is_constant else None, each.opname == "LOAD_ATTR", is_weighed))
-            for index in around:
-                comparisons[index].append(uses[-1])
+            role = _role(instructions[max(index - 2, 0) : index], following)
+            constant = each.argval if is_constant else None
+            uses.append(_Use(name, constant, each.opname == "LOAD_ATTR", is_weighed, role))
+            for at in around:
+                comparisons[at].append(uses[-1])
     return uses + [use for part, _ in inner for use in part], comparisons + [each for _, part in inner for each in part]
+
+
+def _role(earlier: list[dis.Instruction], following: dis.Instruction) -> str:
+    called = [each.argval for each in earlier if _is_name(each)]
+    if following.opname == "BINARY_SUBSCR" or following.argrepr == "[]" or called[-1:] == ["get"]:
+        return "key"
+    if called[:1] == ["re"]:
+        return "pattern"
+    return following.argrepr if following.opname == "BINARY_OP" else ""
+
+
+def _unscaled(threshold: Any, operator: str, factor: Any) -> float | None:
+    """The input that meets a threshold after a change of unit: 75,000 for `cents / 100 < 750`."""
+    if type(threshold) is str or type(factor) not in (int, float) or factor < _UNIT or operator not in ("*", "/", "//"):
+        return None
+    value: float = threshold / factor if operator == "*" else threshold * factor
+    return value if abs(value) <= _MAX_UNSCALED else None
 
 
 def _is_name(instruction: dis.Instruction) -> bool:
@@ -181,13 +220,13 @@ def _is_of_interest(value: Any, is_weighed: bool) -> bool:
 def _scalars(value: Any) -> list[Any]:
     values = sorted(value, key=repr) if isinstance(value, tuple | list | set | frozenset) else [value]
     plain = (each.value if isinstance(each, Enum) else each for each in values[:_MAX_ITEMS])
-    return [each for each in plain if (not _is_place(each) if type(each) is str else type(each) in (int, float))]
+    return [each for each in plain if (not is_place(each) if type(each) is str else type(each) in (int, float))]
 
 
 def _is_command(text: object) -> bool:
     return isinstance(text, str) and bool(_COMMAND.fullmatch(text)) and not os.path.lexists(text.strip())
 
 
-def _is_place(text: str) -> bool:
+def is_place(text: str) -> bool:
     """Steps run for real, so they are never handed something that reads as a place outside their folder."""
     return (text.startswith(("/", ".", "~", "\\")) or "://" in text) and not _is_command(text)

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import copy
+import functools
 import math
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from operator import ge, gt, le, lt
 from typing import Any
 
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from hypothesis.errors import HypothesisException
 from hypothesis.strategies import SearchStrategy
 from pydantic_core import to_jsonable_python
 
+from graphflow.testing.choices import QUIET
 from graphflow.testing.errors import CannotGenerate, CheckError
-from graphflow.testing.mentions import Mentions
+from graphflow.testing.mentions import Mentions, is_place
+from graphflow.testing.virtual_time import outside_loop
 
 Schema = Mapping[str, Any]
 Overrides = Mapping[Any, SearchStrategy[Any]]
@@ -28,7 +35,12 @@ _MAX_NESTING = 2
 _KINDS = {"string": (str,), "integer": (int,), "number": (int, float)}
 _PLAIN = {"type", "title", "description", "default"}
 _BOUNDS = {"minimum": ge, "maximum": le, "exclusiveMinimum": gt, "exclusiveMaximum": lt}
-_MOMENTS = st.datetimes(datetime(2020, 1, 1), datetime(2032, 1, 1)).map(lambda at: at.replace(microsecond=0))
+_MAX_MATCH = 40
+_PRINTABLE = st.characters(min_codepoint=32, max_codepoint=126)
+_MOMENTS = st.one_of(
+    st.datetimes(datetime(2020, 1, 1), datetime(2032, 1, 1)).map(lambda at: at.replace(microsecond=0)),
+    st.sampled_from([datetime(2028, 2, 29), datetime(2027, 1, 31, 12), datetime(2026, 12, 31, 23, 59, 59)]),
+)
 _BYTES = st.binary(max_size=6).map(lambda raw: base64.urlsafe_b64encode(raw).decode())
 _FORMATS: dict[str, SearchStrategy[Any]] = {
     "date-time": _MOMENTS.map(lambda at: at.replace(tzinfo=UTC).isoformat()),
@@ -63,6 +75,7 @@ class Values:
                 raise CheckError(f"strategies[{name!r}] is {each!r}, not a Hypothesis strategy; st.just(...) makes one")
         self._texts = list(self.mentions.texts)
         self._numbers = sorted({near for each in self.mentions.numbers for near in (each - 1, each, each + 1)}, key=abs)
+        self._matches = [each for pattern in self.mentions.patterns for each in _matches(pattern)]
         self._scalars = st.one_of(self.text({}), self._number({}, True), st.booleans(), st.none())
 
     def harmless(self) -> Values:
@@ -85,8 +98,8 @@ class Values:
         return self._properties(own, name, schema, ())
 
     def _of(self, schema: Schema | bool, name: str, root: Schema, inside: tuple[str, ...]) -> SearchStrategy[Any]:
-        if (given := self.override(name)) is not None:
-            return given
+        if (own := self.override(name)) is not None:
+            return own
         if isinstance(schema, bool):
             return self._anything() if schema else st.nothing()
         if reference := schema.get("$ref"):
@@ -97,8 +110,8 @@ class Values:
             name = owner if "properties" in target or owner in self.overrides else name
             return self._of(target, name, root, (*inside, reference))
         if unknown := schema.get(UNKNOWN_TYPE):
-            if (given := self.override(unknown)) is not None:
-                return given
+            if (own := self.override(unknown)) is not None:
+                return own
             raise CannotGenerate(name, f"nothing says how to make a {unknown}")
         if "const" in schema:
             return st.just(schema["const"])
@@ -163,6 +176,8 @@ class Values:
         if fitting:
             # Twice, as a threshold is likelier to matter than any one range.
             options += [st.sampled_from(sorted(set(fitting), key=abs)) for _ in range(2)]
+        if exact := [each for each in fitting if each and each in self.mentions.numbers]:
+            options.append(st.sampled_from(sorted(set(exact), key=abs)))
         return st.one_of(options)
 
     def _string(self, schema: Schema, name: str) -> SearchStrategy[Any]:
@@ -186,6 +201,7 @@ class Values:
         options = [st.sampled_from([*WORDS[:2], "", *WORDS[2:], " "]), st.text(_LETTERS, max_size=12)]
         if self._texts:
             options.insert(1, st.sampled_from(self._texts))
+        options += [st.sampled_from(each) for each in (list(self.mentions.compared), self._matches) if each]
         pieces = st.sampled_from([*self._texts, *WORDS, *(str(each) for each in self.mentions.numbers)])
         options.append(st.lists(pieces, min_size=2, max_size=3).map(" ".join))
         if lengths := [int(each) for each in self._numbers if 12 < each <= 2001]:
@@ -216,7 +232,16 @@ class Values:
         if items.is_empty:
             return st.builds(dict)
         low = schema.get("minProperties", 0)
-        return st.dictionaries(keys, items, min_size=low, max_size=min(schema.get("maxProperties", low + 3), low + 3))
+        high = min(schema.get("maxProperties", low + 3), low + 3)
+        made = st.dictionaries(keys, items, min_size=low, max_size=high)
+        if (
+            self.mentions.keys
+            and not pattern
+            and not schema.keys() & {"propertyNames", "minProperties", "maxProperties"}
+        ):
+            looked_up = st.sampled_from(list(self.mentions.keys))
+            return _either(made, st.lists(st.tuples(looked_up, items), min_size=1, max_size=6).map(dict))
+        return made
 
     def _properties(
         self, schema: Schema, name: str, root: Schema, inside: tuple[str, ...]
@@ -247,6 +272,24 @@ def object_of(fields: Mapping[str, SearchStrategy[Any]], required: Any) -> Searc
 def _either(usual: SearchStrategy[Any], special: SearchStrategy[Any]) -> SearchStrategy[Any]:
     """Each about half of the time; `one_of` would give every branch of `usual` a share of its own."""
     return st.booleans().flatmap(lambda is_special: special if is_special else usual)
+
+
+@functools.lru_cache(maxsize=256)
+def _matches(pattern: re.Pattern[str]) -> list[str]:
+    """A few texts that the pattern finds. They are drawn once, as that is slow."""
+    found: set[str] = set()
+
+    @settings(QUIET, max_examples=12)
+    @given(st.from_regex(pattern, fullmatch=True, alphabet=_PRINTABLE))
+    def collect(text: str) -> None:
+        found.add(text)
+
+    def work() -> None:
+        with contextlib.suppress(HypothesisException):  # it needs other letters, or nothing matches
+            collect()
+
+    outside_loop(work, in_thread=True)  # this may be inside another draw, and Hypothesis keeps its state by thread
+    return sorted((each for each in found if len(each) <= _MAX_MATCH and not is_place(each)), key=lambda x: (len(x), x))
 
 
 def _near(value: Any) -> list[Any]:

@@ -1,0 +1,52 @@
+"""The inputs that `check` comes to by itself."""
+
+import re
+from datetime import date
+from typing import Any
+
+import pytest
+from pydantic import create_model
+
+from graphflow import StartEvent, StopEvent
+from tests.testing.planted import graph
+from tests.testing.test_check import violation
+
+TIERS = [(0, 2.5, 4), (2.5, 31.5, 9), (31.5, 1e9, 40)]
+TICKET = re.compile(r"[A-Z]{3}-\d{3}")
+
+
+def between_tiers(kg):
+    return 0 < kg < 100 and not any(low < kg < high for low, high, _ in TIERS)
+
+
+def on_a_threshold_in_other_units(cents):
+    euros = cents / 100
+    return not (euros < 750 or euros > 750)
+
+
+def paid_without_a_currency(hook):
+    match hook.get("type"):
+        case "invoice.paid":
+            return "currency" not in hook
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("kind", "is_hit"),
+    [
+        (float, between_tiers),
+        (int, on_a_threshold_in_other_units),
+        (dict[str, Any], paid_without_a_currency),
+        (date, lambda day: (day.month, day.day) == (2, 29)),
+        (str, lambda text: re.search(r"order #(\d+)", text)),
+        (str, lambda text: TICKET.match(text)),
+    ],
+)
+def test_a_value_that_the_code_singles_out_is_tried(kind, is_hit, seed):
+    given = create_model("Given", __base__=StartEvent, value=kind)
+
+    async def work(start: given) -> StopEvent:
+        assert not is_hit(start.value)
+        return StopEvent()
+
+    assert violation(graph(work), seed=seed).kind == "exception"
