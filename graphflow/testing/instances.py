@@ -18,6 +18,16 @@ from graphflow.testing.values import UNKNOWN_TYPE, Values, object_of
 
 _TRIES = 10
 _REFUSALS_BEFORE_GIVING_UP = 6
+_FILES = [
+    {"mime_type": "text/plain", "data": "aGVsbG8=", "name": "a.txt"},
+    {"mime_type": "image/png", "data": "iVBORw0KGgo="},
+    {"mime_type": "application/pdf", "uri": "https://example.com/a.pdf", "name": "a.pdf"},
+]
+_MESSAGE_EXTRAS: dict[str, tuple[set[str], SearchStrategy[Any]]] = {
+    "locale": ({"locale", "LocaleHandler"}, st.sampled_from(["en", "de", "fr", "it", "de-CH", "ja"])),
+    "attachments": ({"attachments"}, st.lists(st.sampled_from(_FILES), max_size=2)),
+}
+"""A message has these only if the code has one of the names that read them."""
 
 
 class _MarkUnknown(GenerateJsonSchema):
@@ -58,10 +68,18 @@ def instances(kind: Any, values: Values, name: str | None = None) -> SearchStrat
     required |= {key for key in fields if f"{name}.{key}" in values.overrides}
     if issubclass(kind, UserMessageEvent):
         required.add("text")
-        fields = {key: each for key, each in fields.items() if key in required or key not in ("locale", "attachments")}
+        for key, (signs, strategy) in _MESSAGE_EXTRAS.items():
+            if key not in required and values.mentions.names.isdisjoint(signs):
+                fields.pop(key, None)
+            elif f"{name}.{key}" not in values.overrides and _is_inherited(kind, key):
+                fields[key] = strategy
     if issubclass(kind, InputRequest) and Expired not in kind.answer_types():
         fields.pop("deadline", None)
     return _validated(kind, adapter, object_of(fields, required), fields, name)
+
+
+def _is_inherited(kind: type[UserMessageEvent], key: str) -> bool:
+    return kind.model_fields[key].annotation == UserMessageEvent.model_fields[key].annotation
 
 
 def _validated(

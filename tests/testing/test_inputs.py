@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 from pydantic import create_model
 
-from graphflow import StartEvent, StopEvent
+from graphflow import LocaleHandler, StartEvent, StopEvent, UserMessageEvent
 from tests.testing.planted import graph
 from tests.testing.test_check import violation
 
@@ -50,3 +50,20 @@ def test_a_value_that_the_code_singles_out_is_tried(kind, is_hit, seed):
         return StopEvent()
 
     assert violation(graph(work), seed=seed).kind == "exception"
+
+
+@pytest.mark.parametrize("is_hit", [lambda message: message.locale, lambda message: message.attachments])
+def test_a_message_has_a_locale_or_attachments_if_the_code_reads_them(is_hit):
+    async def work(message: UserMessageEvent) -> StopEvent:
+        assert not is_hit(message)
+        return StopEvent()
+
+    assert violation(graph(work)).kind == "exception"
+
+
+def test_a_translation_with_a_wrong_placeholder_is_found():
+    async def greet(message: UserMessageEvent, t: LocaleHandler) -> StopEvent:
+        return StopEvent(final_message=t("hello", name="Ada"))
+
+    texts = {"en": {"hello": "Hello %{name}"}, "fr": {"hello": "Salut %{nom}"}}
+    assert "locale='fr'" in violation(graph(greet), translations=texts).trace.steps[0]
