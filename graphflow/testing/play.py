@@ -15,8 +15,7 @@ from graphflow.agents.stand_in import StandIn
 from graphflow.engine.encoding import KINDS
 from graphflow.engine.records import Failed, Finished, Record, Started
 from graphflow.events import ControlEvent, DisplayEvent, Expired
-from graphflow.runtime.errors import InputError, RunError
-from graphflow.runtime.inputs import start_event
+from graphflow.runtime.errors import RunError
 from graphflow.runtime.runner import Runner
 from graphflow.testing import isolation, story
 from graphflow.testing.answering import People
@@ -28,12 +27,11 @@ from graphflow.testing.choices import (
     Interrupted,
     chance,
     from_choice,
-    outside_event,
     pick,
 )
 from graphflow.testing.comparing import Ending
 from graphflow.testing.crashing import CrashingStore
-from graphflow.testing.errors import CheckError, NetworkBlocked, Violation
+from graphflow.testing.errors import NetworkBlocked, Violation
 from graphflow.testing.invariants import judge
 from graphflow.testing.recorder import Labels, Recorder
 from graphflow.testing.rig import Rig
@@ -210,10 +208,7 @@ class Play:
         def choose(draw: Draw) -> Any:
             if self._starts and chance(draw, 1, 3):
                 return pick(draw, self._starts)
-            try:
-                return outside_event(start_event(graph, draw(self._rig.inputs)))
-            except InputError as error:
-                raise CheckError(f"inputs= gave something that cannot start a run: {error}") from None
+            return self._rig.start_choice(draw(self._rig.inputs))
 
         self._starts.append(self._choices.value(f"{turn}:start", choose))
         event: ControlEvent = from_choice(self._starts[-1], graph.start_events)

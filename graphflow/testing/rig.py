@@ -19,8 +19,11 @@ from graphflow.engine.threads import thread_stand_in
 from graphflow.graph.compiler import compile
 from graphflow.graph.model import Flow, Graph, Node, Shape
 from graphflow.graph.text import suggestion
+from graphflow.runtime.errors import InputError
+from graphflow.runtime.inputs import start_event
 from graphflow.runtime.runner import Runner, RunnerOptions
 from graphflow.testing import isolation
+from graphflow.testing.choices import outside_event
 from graphflow.testing.errors import CheckError
 from graphflow.testing.instances import instances
 from graphflow.testing.invariants import Rule
@@ -151,6 +154,16 @@ class Rig:
                 raise CheckError("inputs is empty")
             return st.sampled_from(given) if isinstance(given, list | tuple) else st.just(given)
         return start_strategy(self.graph, self.values)
+
+    @property
+    def listed_inputs(self) -> Sequence[Any]:
+        return self._inputs if isinstance(self._inputs, list | tuple) else ()
+
+    def start_choice(self, given: Any) -> Any:
+        try:
+            return outside_event(start_event(self.graph, given))
+        except InputError as error:
+            raise CheckError(f"inputs= gave something that cannot start a run: {error}") from None
 
     def events(self, event: type) -> SearchStrategy[Any]:
         return self._once(event, lambda: instances(event, self.values))

@@ -73,6 +73,7 @@ class Search:
         self._ways: dict[str, list[dict[str, Any]]] = {}
         """For each node, the choices with which some stories came to it."""
         self._aims: Counter[EdgeName] = Counter()
+        self._starts: set[str] = set()
         self._shrinks = 0
         self._error: Exception | None = None
 
@@ -100,6 +101,10 @@ class Search:
             barren = barren + 1 if self.examples == before else 0
             if barren == _MAX_BARREN:
                 raise CheckError("no story could be generated: a strategy or a validator refuses nearly every value")
+        for start in map(self._trials.rig.start_choice, self._trials.rig.listed_inputs):
+            if not self.smallest.trial and repr(start) not in self._starts:  # chance has passed it by
+                self.note(trial := self._trials.run(Choices({"1:start": start})))
+                self.smallest.offer(trial)
 
     def _run_batch(self, own: settings, seed: int) -> None:
         @own
@@ -156,6 +161,7 @@ class Search:
         self.crashes += bool(last.trace.crashes)
         self.reordered += any(name.endswith(" is delayed") for name in last.trace.choices)
         if not plain.trace.faults:
+            self._starts.add(repr(trial.choices.made.get("1:start")))
             for node, depth in plain.depths.items():
                 ways = self._ways.setdefault(node, [])
                 if len(ways) < 8 and depth < 200:

@@ -8,8 +8,9 @@ import pytest
 from pydantic import create_model
 
 from graphflow import LocaleHandler, StartEvent, StopEvent, UserMessageEvent
-from tests.testing.planted import graph
-from tests.testing.test_check import violation
+from graphflow.testing import check
+from tests.testing.planted import Number, graph
+from tests.testing.test_check import one_step, violation
 
 TIERS = [(0, 2.5, 4), (2.5, 31.5, 9), (31.5, 1e9, 40)]
 TICKET = re.compile(r"[A-Z]{3}-\d{3}")
@@ -67,3 +68,9 @@ def test_a_translation_with_a_wrong_placeholder_is_found():
 
     texts = {"en": {"hello": "Hello %{name}"}, "fr": {"hello": "Salut %{nom}"}}
     assert "locale='fr'" in violation(graph(greet), translations=texts).trace.steps[0]
+
+
+def test_every_listed_input_is_tried():
+    seen = set()
+    check(one_step(seen.add), inputs=[Number(n=n) for n in range(30)], max_examples=10)
+    assert seen == set(range(30))
