@@ -64,7 +64,16 @@ class Trials:
             return Trial(choices, [plain], None)
         disturbed = Play(self.rig, choices, labels, disturbed=True).run(self._turns)
         violation = disturbed.violation
-        if violation is None and not (self.rig.options.get("allow_races") and plain.is_concurrent):
+        if violation is None and self.rig.options.get("allow_races") and plain.is_concurrent:
+            # The order may decide the result, but a crash that leaves the order alone may not.
+            undelayed = {name: each for name, each in choices.made.items() if not name.endswith(" is delayed")}
+            if len(undelayed) < len(choices.made):
+                is_suspect = disturbed.trace.crashes and self._differences(plain, disturbed)
+                if is_suspect and (trial := self._run(Choices(undelayed))).violation:
+                    return trial
+            elif _order(plain) == _order(disturbed):
+                violation = self._compare(choices, labels, plain, disturbed)
+        elif violation is None:
             violation = self._compare(choices, labels, plain, disturbed)
         return Trial(choices, [plain, disturbed], violation)
 
@@ -100,3 +109,7 @@ class Trials:
 
     def _is_stable(self, place: str) -> bool:
         return place not in self.unstable and "the output" not in self.unstable
+
+
+def _order(play: Play) -> list[str]:
+    return [each.label for each in play.trace.executions if each.order >= 0]

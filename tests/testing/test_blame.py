@@ -6,7 +6,7 @@ import pytest
 
 from graphflow import Llm, StopEvent, UserMessageEvent
 from graphflow.testing import CheckError, check
-from tests.testing.planted import agent, graph
+from tests.testing.planted import A, Number, agent, graph
 from tests.testing.test_check import FEW, one_step, violation
 
 
@@ -64,3 +64,20 @@ def test_a_callback_that_forgets_one_of_the_dicts_that_a_tool_returns_is_to_blam
         tool_context.state["balance"] = response["balance"]
 
     assert "KeyError: 'balance'" in str(violation(agent("desk", tools=[balance], after_tool_callback=note)))
+
+
+def test_allowing_races_does_not_allow_what_a_crash_changes():
+    class Tickets(list):
+        pass
+
+    async def take(start: Number, tickets: Tickets) -> A:
+        return A(n=tickets.pop())
+
+    async def log(start: Number) -> None:
+        return None
+
+    async def finish(ticket: A) -> StopEvent:
+        return StopEvent(result=ticket.n)
+
+    found = violation(graph(take, log, finish), resources=lambda: {Tickets: Tickets(range(9))}, allow_races=True)
+    assert found.kind == "crash"
