@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import ast
 import inspect
 import json
-import linecache
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -16,13 +14,13 @@ from hypothesis import Phase, currently_in_test_context
 from hypothesis import settings as Settings
 
 from graphflow.graph.model import Flow
-from graphflow.testing import story as wording
 from graphflow.testing.choices import Choices
 from graphflow.testing.errors import CheckError, FlowViolation, NotExercised
 from graphflow.testing.invariants import title_of
 from graphflow.testing.report import Report
 from graphflow.testing.rig import Invariant, Rig, rigged
 from graphflow.testing.search import Search
+from graphflow.testing.snippets import snippet
 from graphflow.testing.trace import Trace
 from graphflow.testing.trial import Trial, Trials
 from graphflow.testing.virtual_time import outside_loop
@@ -75,8 +73,11 @@ def check(
 
     outcome = _apart(explore)
     if isinstance(outcome, Trial):
-        given = {"invariants": invariants, "fakes": fakes, "real_tools": real_tools, **options}
-        raise _violation(outcome, _sources(caller, [name for name, value in given.items() if value]))
+        lists = {"invariants": invariants, "fakes": fakes, "real_tools": real_tools}
+        given = [*(name for name, value in lists.items() if value), *options]
+        raise _violation(
+            outcome, snippet(outcome.choices.made, caller, list(inspect.signature(check).parameters), given)
+        )
     for doubt in outcome.doubts:
         warnings.warn(doubt, NotExercised, stacklevel=2)
     return outcome
@@ -92,9 +93,11 @@ def replay(
 ) -> Trace:
     """Play one story, as `check` printed it, and raise `FlowViolation` if it still goes wrong.
 
-    Where the flow now needs a choice that the story lacks, the plainest is made.
+    Where the flow now needs a choice that the story lacks, the plainest is made. It takes all of `check`'s options,
+    so that both can share a dict of them, and ignores those that only steer the search.
     """
     __tracebackhide__ = True
+    options = {name: value for name, value in options.items() if name not in _ONLY_FOR_SEARCH}
 
     def play() -> Trial:
         with rigged(flow, None, invariants, fakes, real_tools, True, options) as rig:
@@ -142,7 +145,7 @@ class _Memory:
             self._database.save(self._key, json.dumps(trial.choices.made).encode())
 
 
-def _violation(trial: Trial, sources: dict[str, str] | None) -> FlowViolation:
+def _violation(trial: Trial, test: str | None) -> FlowViolation:
     violation, trace = trial.violation, trial.plays[-1].trace
     assert violation is not None
     trace.choices = trial.choices.made
@@ -151,31 +154,11 @@ def _violation(trial: Trial, sources: dict[str, str] | None) -> FlowViolation:
     tools = (each for each in trace.executions if each.is_generated and each.call_id)
     if stateful := sorted({each.spec.name for each in tools if each.spec.meta["tool"].takes_context}):
         parts.append(f"Generated tools make no checks of their own. To run the real ones, pass real_tools={stateful}.")
-    if sources is not None:
-        test = wording.snippet(sources.pop("flow"), trace.choices, sources)
+    if test is not None:
         parts.append(f"To play this story again, as an ordinary test:\n\n{test}")
     error = FlowViolation("\n\n".join(filter(None, parts)), violation.kind, trace, expected)
     error.__cause__ = violation.cause
     return error
-
-
-def _sources(caller: FrameType | None, given: list[str]) -> dict[str, str]:
-    """The arguments that `replay` needs, as the test wrote them; failing that, their names."""
-    sources = {name: name for name in ("flow", *given)}
-    if caller is not None:
-        code = "".join(linecache.getlines(caller.f_code.co_filename, caller.f_globals))
-        position = inspect.getframeinfo(caller, 0).positions
-        with suppress(SyntaxError):
-            for node in ast.walk(ast.parse(code)):
-                if isinstance(node, ast.Call) and position and _is_at(node, position):
-                    written = dict(zip(inspect.signature(check).parameters, node.args, strict=False))
-                    written |= {each.arg: each.value for each in node.keywords if each.arg}
-                    sources |= {name: ast.unparse(written[name]) for name in sources if name in written}
-    return {name: source for name, source in sources.items() if name not in _ONLY_FOR_SEARCH}
-
-
-def _is_at(node: ast.Call, position: Any) -> bool:
-    return (node.end_lineno, node.end_col_offset) == (position.end_lineno, position.end_col_offset)
 
 
 def _report(rig: Rig, search: Search, trials: Trials) -> Report:

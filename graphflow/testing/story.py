@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pprint
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -128,14 +127,3 @@ def numbered(steps: Sequence[str]) -> str:
     if len(lines) > _MAX_LINES:
         lines[12:-4] = [f"  {'':>{width}}  ... {len(lines) - 16:,} more steps ..."]
     return "\n".join(lines)
-
-
-def snippet(flow: str, choices: Mapping[str, Any], options: Mapping[str, str]) -> str:
-    """A test that plays the story again. `options` is the source of each keyword argument."""
-    entries = (f"{name!r}: {pprint.pformat(value, width=200, sort_dicts=False)}," for name, value in choices.items())
-    story = textwrap.indent("\n".join(entries), " " * 8)
-    arguments = "".join(f", {name}={source}" for name, source in options.items())
-    return (
-        "def test_story():\n    from graphflow.testing import replay\n\n"
-        f"    story = {{\n{story}\n    }}\n    replay({flow}, story{arguments})"
-    )

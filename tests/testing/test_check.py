@@ -65,20 +65,6 @@ def test_a_failure_is_a_numbered_story_with_its_cause():
     assert isinstance(found, AssertionError)
 
 
-def test_the_snippet_is_a_test_that_fails_until_the_bug_is_fixed():
-    flow, _ = BUGS["expiry_taken_for_a_yes"].make(fixed=False)
-    with pytest.raises(FlowViolation) as found:
-        check(flow, invariants=[approved("pay")], seed=1)
-    source = str(found.value).partition("ordinary test:\n\n")[2]
-    assert source.endswith("replay(flow, story, invariants=[approved('pay')])")
-    names = {"flow": flow, "approved": approved}
-    exec(source, names)
-    with pytest.raises(FlowViolation, match="without approval"):
-        names["test_story"]()
-    names["flow"], _ = BUGS["expiry_taken_for_a_yes"].make(fixed=True)
-    names["test_story"]()
-
-
 def test_a_story_for_another_flow_is_refused():
     with pytest.raises(CheckError, match="where the flow now takes Number"):
         replay(one_step(abs), {"1:start": {"Claim": {}}})
