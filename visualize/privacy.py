@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import json
 import math
 import os
 import re
 from collections.abc import Mapping
 from itertools import islice
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from pydantic_core import to_jsonable_python
 
+from graphflow.engine.secrets import MASK, Mask, secrets_in
 from graphflow.events import ControlEvent
-from graphflow.resources.config_records import secrets_in
 
-MASK = "••••••"
 MAX_TEXT = 10_000
 MAX_ITEMS = 200
 _MAX_DEPTH = 24
@@ -31,32 +28,17 @@ def names_secret(name: object) -> bool:
     return bool(_SECRET_NAME.search(str(name)[-24:]))
 
 
-def _spellings(secret: str) -> set[str]:
-    """As it is, and as it stands in an error's message, a JSON text or an address."""
-    quoted = repr(secret), json.dumps(secret), json.dumps(secret, ensure_ascii=False)
-    raw = secret.encode(errors="replace")
-    return {secret, *(each[1:-1] for each in quoted), quote(raw), quote(raw, safe=""), quote_plus(raw)}
-
-
 class Censor:
     """Masks what is under a name such as `api_key`, and a known secret wherever a node has copied it to."""
 
     def __init__(self) -> None:
-        self._secrets: list[str] = []
-        self._add([value for name, value in os.environ.items() if names_secret(name) and len(value) >= 8])
+        self._mask = Mask(value for name, value in os.environ.items() if names_secret(name) and len(value) >= 8)
 
     def learn(self, configs: object) -> None:
-        self._add([value for _, value in secrets_in(configs)])
-
-    def _add(self, values: list[Any]) -> None:
-        texts = (each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in values)
-        # Longest first, as one may hold another. Masking a letter or two everywhere would only give them away.
-        spelled = (each for text in texts if len(text) >= 4 for each in _spellings(text))
-        self._secrets = sorted({*self._secrets, *spelled}, key=lambda each: (-len(each), each))
+        self._mask.add(value for _, value in secrets_in(configs))
 
     def text(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, MASK)
+        text = self._mask(text)
         return text if len(text) <= MAX_TEXT else f"{text[:MAX_TEXT]}… ({len(text):,} characters)"
 
     def value(self, value: Any, is_secret: bool = False, depth: int = 0) -> Any:

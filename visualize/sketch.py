@@ -8,12 +8,13 @@ from collections import Counter, defaultdict
 from pathlib import PurePath
 from typing import Any
 
+from graphflow.engine.secrets import MASK
 from graphflow.graph.model import END, SEPARATOR, START, Edge, Graph, Node
 from graphflow.graph.text import type_names
 from graphflow.visualize.agent_view import View, view_of
 from graphflow.visualize.drawing import Direction, Drawing, DrawnEdge, DrawnNode, Style, edge_name
 from graphflow.visualize.layers import rank_nodes
-from graphflow.visualize.privacy import MASK, Censor, names_secret
+from graphflow.visualize.privacy import Censor, names_secret
 from graphflow.visualize.wires import Wire, wires_of
 from graphflow.visualize.words import duration, in_locale, printable, words_for
 

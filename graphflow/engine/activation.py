@@ -18,6 +18,7 @@ from graphflow.engine.faults import RunLimitError
 from graphflow.engine.gates import Gates
 from graphflow.engine.ledger import Entry, Ledger
 from graphflow.engine.records import Change, Effects, Record, SpaceName
+from graphflow.engine.secrets import Mask, secrets_in
 from graphflow.engine.state import State
 from graphflow.engine.store import Store
 from graphflow.engine.timing import Countdown
@@ -93,6 +94,11 @@ class RunScope:
     @cached_property
     def model_slots(self) -> asyncio.Semaphore:
         return asyncio.Semaphore(self.settings.limits.max_concurrent_model_calls or 2**62)
+
+    @cached_property
+    def mask(self) -> Mask:
+        """Takes the secrets of the run's configs out of a text, such as an error that quotes an address with a key."""
+        return Mask(value for _, value in secrets_in(self.configs))
 
     def defer(self, cleanup: Callable[[], Awaitable[Any]]) -> None:
         """Have `cleanup` awaited when the run ends, pauses or is interrupted, after its nodes have stopped."""

@@ -67,6 +67,7 @@ class Attempts:
             broken.__cause__ = error
             error, delay = broken, None
         record = failure_record(execution, error, self._began, self._settings.clock())
+        record.message = self._run.mask(record.message)
         record.effects = Effects(usage=usage) if usage else None
         if delay is not None:
             record.verdict = "retry"

@@ -11,7 +11,7 @@ class Tracer(Protocol):
     async def drive(self, live: Any, driving: Awaitable[None]) -> None:
         """Await a live run's `drive` inside a span for the run."""
 
-    async def generate(self, llm: Any, request: Any, on_chunk: Any) -> Any:
+    async def generate(self, run: Any, llm: Any, request: Any, on_chunk: Any) -> Any:
         """`graphflow.models.generate`, inside a span for the call."""
 
     def carrier(self) -> dict[str, str]:

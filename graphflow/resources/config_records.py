@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
 from functools import reduce
 from operator import getitem
 from typing import Any
 
-from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr, ValidationError
+from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
 
 from graphflow.engine.faults import FlowChanged
+from graphflow.engine.secrets import Path, secrets_in
 from graphflow.resources.config import AgentConfig, ConfigError
-
-Path = tuple[str | int, ...]
 
 
 def record_config(config: AgentConfig) -> dict[str, Any]:
@@ -66,19 +65,6 @@ def public_values(value: Any) -> Any:
         with suppress(KeyError, IndexError, TypeError):  # a field that is excluded from dumps
             del reduce(getitem, path[:-1], values)[path[-1]]
     return values
-
-
-def secrets_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    if isinstance(value, SecretStr | SecretBytes | Secret):
-        yield path, value.get_secret_value()
-    elif isinstance(value, RootModel):
-        yield from secrets_in(value.root, path)  # it is dumped as its value, with no field around it
-    elif isinstance(value, BaseModel | Mapping) or hasattr(value, "__dataclass_fields__"):
-        for name, item in (value if isinstance(value, Mapping) else vars(value)).items():
-            yield from secrets_in(item, (*path, str(getattr(name, "value", name))))
-    elif isinstance(value, list | tuple | set | frozenset):
-        for index, item in enumerate(value):
-            yield from secrets_in(item, (*path, index))
 
 
 def _put(values: Any, path: Path, value: Any) -> bool:

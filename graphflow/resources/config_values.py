@@ -12,10 +12,11 @@ from typing import Any, NamedTuple, TypeGuard
 from pydantic import BaseModel, RootModel, ValidationError
 from pydantic.fields import FieldInfo
 
+from graphflow.engine.secrets import Path, secrets_in
 from graphflow.graph import hints
 from graphflow.graph.text import suggestion
 from graphflow.resources.config import AgentConfig, ConfigError
-from graphflow.resources.config_records import Path, public_values, secrets_in
+from graphflow.resources.config_records import public_values
 
 Slots = Mapping[str, AgentConfig | type[AgentConfig]]
 """A class stands for a config that has no default, and so must be given whole."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from pydantic import ValidationError
@@ -47,9 +47,10 @@ def shown_by(activation: Activation, *, as_thought: bool = False) -> OnChunk | N
 async def call_model(llm: BaseLlm, request: LlmRequest, activation: Activation, show: OnChunk | None) -> LlmResponse:
     """One call, within the run's limits and counted in its usage whether or not it gives an answer."""
     tracer = activation.run.settings.tracer
+    call = partial(tracer.generate, activation.run) if tracer else generate
     slots = await activation.take_model_slot()
     try:
-        response: LlmResponse = await (tracer.generate if tracer else generate)(llm, request, show)
+        response: LlmResponse = await call(llm, request, show)
     except ModelError as error:
         activation.add_usage(error.usage)
         raise

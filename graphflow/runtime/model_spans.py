@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from opentelemetry.trace import Span, SpanKind, Tracer
 
+from graphflow.engine.secrets import Mask
 from graphflow.events import Usage
 from graphflow.models import BaseLlm, LlmRequest, LlmResponse, ModelError, OnChunk, generate
 from graphflow.runtime.spans import Attributes, as_json, current, mark_failed, present
@@ -23,7 +24,7 @@ _SETTINGS = ("temperature", "top_p", "seed", "stop_sequences", "presence_penalty
 
 
 async def traced_generate(
-    tracer: Tracer, content: bool, llm: BaseLlm, request: LlmRequest, on_chunk: OnChunk | None
+    tracer: Tracer, content: bool, mask: Mask, llm: BaseLlm, request: LlmRequest, on_chunk: OnChunk | None
 ) -> LlmResponse:
     known = (_PROVIDERS[each.__module__] for each in type(llm).__mro__ if each.__module__ in _PROVIDERS)
     operation, provider = next(known, ("chat", type(llm).__name__))
@@ -52,10 +53,10 @@ async def traced_generate(
         return reply
     except ModelError as error:
         span.set_attributes(_used(error.usage))
-        mark_failed(span, str(error.status or error.reason or "ModelError"), str(error))
+        mark_failed(span, str(error.status or error.reason or "ModelError"), mask(str(error)))
         raise
     except Exception as error:
-        mark_failed(span, type(error).__name__, str(error))
+        mark_failed(span, type(error).__name__, mask(str(error)))
         raise
     finally:
         span.end()

@@ -6,6 +6,7 @@ fails it only afterwards. Parents come from the machine's frames, whichever task
 
 from __future__ import annotations
 
+import traceback
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -27,6 +28,7 @@ class RunSpans:
         self._tracer = tracer
         self._machine = state.machine
         self._content = content
+        self._scope = state.scope
         self._usage = Usage()
         self._open: dict[Execution, list[Span]] = {}
         """Each has one span, but an agent that is a tool has the tool's and, inside it, the agent's."""
@@ -48,7 +50,7 @@ class RunSpans:
             self._usage += record.effects.usage
         if isinstance(record, Failed):
             for span in self._spans(execution, execution.attempts):
-                mark_failed(span, record.error_type, record.message, record.error)
+                self._mark_raised(span, record.error_type, record.message, record.error)
             self._end(execution, "retried" if record.verdict == "retry" else "failed")
             while record.verdict != "retry" and execution.frame.parent:
                 execution = execution.frame.parent
@@ -67,7 +69,13 @@ class RunSpans:
             self._end(each, "failed" if failure else "cancelled")
 
     def fail(self, error: Exception) -> None:
-        mark_failed(self._run, type(error).__name__, str(error), error)
+        self._mark_raised(self._run, type(error).__name__, self._scope.mask(str(error)), error)
+
+    def _mark_raised(self, span: Span, kind: str, message: str, error: BaseException | None) -> None:
+        mark_failed(span, kind, message)
+        if error is not None:
+            stack = self._scope.mask("".join(traceback.format_exception(error)))
+            span.record_exception(error, {"exception.message": message, "exception.stacktrace": stack})
 
     def close(self, outcome: Outcome | None) -> None:
         status = outcome.status if outcome and outcome.status != "running" else "interrupted"
@@ -152,11 +160,9 @@ def current(span: Span) -> AbstractContextManager[Span]:
     return use_span(span, record_exception=False, set_status_on_exception=False)
 
 
-def mark_failed(span: Span, kind: str, message: str | None, error: BaseException | None = None) -> None:
+def mark_failed(span: Span, kind: str, message: str | None) -> None:
     span.set_attribute("error.type", kind)
     span.set_status(StatusCode.ERROR, message or None)
-    if error is not None:
-        span.record_exception(error)
 
 
 def present(attributes: Attributes) -> Attributes:

@@ -71,10 +71,10 @@ class OtelTracer:
         with current(self._runs[activation.run].around(activation.execution)):
             return await call()
 
-    async def generate(self, llm: BaseLlm, request: LlmRequest, on_chunk: OnChunk | None) -> LlmResponse:
+    async def generate(self, run: RunScope, llm: BaseLlm, request: LlmRequest, on_chunk: OnChunk | None) -> LlmResponse:
         from graphflow.runtime.model_spans import traced_generate
 
-        return await traced_generate(self._tracer, self._content, llm, request, on_chunk)
+        return await traced_generate(self._tracer, self._content, run.mask, llm, request, on_chunk)
 
     def carrier(self) -> dict[str, str]:
         carrier: dict[str, str] = {}

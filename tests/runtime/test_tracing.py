@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import uuid
 
 import pytest
 from google.genai import types
@@ -13,6 +14,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 from opentelemetry.trace import SpanKind, StatusCode
+from pydantic import SecretStr
 
 import graphflow
 from graphflow import (
@@ -337,3 +339,20 @@ def test_the_environment_turns_it_on_with_the_global_provider():
 def test_a_setting_that_means_nothing_is_refused():
     with pytest.raises(GraphflowError, match="tracing= takes"):
         Runner(flow(first, last), tracing="prompts")
+
+
+async def test_a_secret_that_an_error_quotes_reaches_no_span_and_no_record(traces, sqlite_url):
+    class Keys(graphflow.AgentConfig):
+        key: SecretStr
+
+    async def fetch(message: graphflow.UserMessageEvent, keys: Keys) -> StopEvent:
+        raise OSError(f"GET /?key={keys.key.get_secret_value()} failed")
+
+    flow, secret = graphflow.GraphBuilder("leaky").add_node(fetch), uuid.uuid4().hex
+    async with Runner(flow, store=sqlite_url, config=Keys(key=secret), tracing=traces.on) as runner:
+        with pytest.raises(graphflow.RunError, match="GET /") as caught:
+            await runner.run("go", session="s")
+        written = [str(caught.value), *map(bytes.decode, await runner.store.read("leaky", "s"))]
+    spans = [span.to_json() for span in (*traces.named("node fetch"), *traces.named("invoke_workflow leaky"))]
+    assert (len(spans), "exception.stacktrace" in spans[0]) == (2, True)
+    assert not any(secret in text for text in (*written, *spans))
