@@ -15,6 +15,7 @@ from graphflow.testing.trial import Trial, Trials
 
 Story = dict[str, Any]
 _MAX_TRIES = 400
+_MAX_ITEMS = 12
 _NAME = re.compile(r"(\d+):([^ ]+?)(?:#(\d+))?( .*)?")
 
 
@@ -88,7 +89,11 @@ def _smaller(story: Story) -> Iterator[Story]:
         yield _renamed(
             story, lambda at, node, count, turn=turn: None if at == turn else (at - (at > turn), node, count)
         )
+        if replies := [name for name, place in places.items() if place and int(place[1]) == turn and " reply" in name]:
+            yield _joined(story, turn, replies[-1])
     for name, value in story.items():
+        if (place := places[name]) and place[2] == "start":
+            yield from _with_fewer_items(story, name, int(place[1]))
         yield {key: each for key, each in story.items() if key != name}
         if (place := places[name]) and name.endswith((" reply", " answer")):
             yield _without_execution(story, int(place[1]), place[2], int(place[3] or 1))
@@ -105,6 +110,35 @@ def _simpler(name: str, value: Any) -> Iterator[Any]:
         yield {key: value[key] for key in ("result", "state") if key in value}
     elif (name == "crashes" or name.endswith(" fails")) and len(value) > 1:
         yield from (value[:1], value[1:])
+
+
+def _joined(story: Story, turn: int, last_reply: str) -> Story:
+    """The model goes straight on with the next turn's calls, in place of ending this one."""
+    story = {name: value for name, value in story.items() if name not in (last_reply, f"{turn + 1}:start")}
+    counts = _counts(story, turn)
+    return _renamed(
+        story, lambda at, node, count: (at - (at > turn), node, count + counts.get(node, 0) * (at == turn + 1))
+    )
+
+
+def _with_fewer_items(story: Story, name: str, turn: int) -> Iterator[Story]:
+    """Leave an item out of a start event's list, and with it that round of the nodes that it may have fanned out to."""
+    ((event, fields),) = story[name].items()
+    slow = {place[2] for key in story if key.endswith(" is delayed") and (place := _NAME.fullmatch(key))}
+    for key, items in fields.items():
+        for index in range(min(len(items), _MAX_ITEMS) if isinstance(items, list) else 0):
+            shorter = {**story, name: {event: {**fields, key: items[:index] + items[index + 1 :]}}}
+            for node in _counts(story, turn).keys() - {"start"}:
+                shorter = _without_execution(shorter, turn, node, index + 1)
+            yield shorter
+            # With fewer items, it may be another one that must be slow.
+            yield _renamed(shorter, lambda at, node, count: (at, node, count + (at == turn and node in slow)))
+
+
+def _counts(story: Story, turn: int) -> dict[str, int]:
+    """For each node, the last of its rounds in this turn that the story has a choice for."""
+    places = (place for place in map(_NAME.fullmatch, story) if place and int(place[1]) == turn)
+    return dict(sorted((place[2], int(place[3] or 1)) for place in places))
 
 
 def _without_execution(story: Story, turn: int, node: str, count: int) -> Story:
