@@ -35,7 +35,8 @@ from graphflow.testing.errors import NetworkBlocked, Violation
 from graphflow.testing.invariants import judge
 from graphflow.testing.recorder import Labels, Recorder
 from graphflow.testing.rig import Rig
-from graphflow.testing.stand_ins import GeneratedModel, GeneratedTools, current
+from graphflow.testing.scripted import ScriptedModel
+from graphflow.testing.stand_ins import GeneratedModel, GeneratedTools, ReplayedScript, current
 from graphflow.testing.trace import Call, Trace
 from graphflow.testing.verdicts import Judge
 from graphflow.testing.virtual_time import virtual_clock
@@ -198,6 +199,8 @@ class Play:
             "resources": {StandIn: GeneratedTools(rig, choices), **self.resources},
             "max_steps": rig.max_steps,
         }
+        if isinstance(script := options["model"], ScriptedModel):
+            options["model"] = ReplayedScript(script, self._labels.positions, self._caller.faults)
         runner = Runner(rig.graph, store=self._store, clock=virtual_clock, intercept=self._caller, **options)
         runner.conductor.poll = None  # an hour's sleep would cost thousands of looks at an empty inbox
         return runner

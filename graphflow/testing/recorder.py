@@ -32,6 +32,8 @@ class Labels:
     """
 
     def __init__(self) -> None:
+        self.positions: dict[Hashable, int] = {}
+        """Which of a script's replies each model call gets."""
         self._known: dict[Hashable, str] = {}
         self._counts: Counter[tuple[int, str]] = Counter()
 

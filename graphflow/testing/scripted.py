@@ -51,6 +51,16 @@ class ScriptedModel(BaseLlm):
         position = len(self.requests)
         # The caller may go on appending to its list.
         self.requests.append(LlmRequest(llm_request.model, list(llm_request.contents), llm_request.config))
+        reply = self.reply_at(position, llm_request)
+        if stream and not reply.partial:
+            for part in reply.parts:
+                for word in _WORDS.findall(part.text or ""):
+                    piece = types.Part(text=word, thought=part.thought)
+                    yield LlmResponse(types.Content(role="model", parts=[piece]), partial=True)
+        yield reply
+
+    def reply_at(self, position: int, llm_request: LlmRequest) -> LlmResponse:
+        """The script's reply to the call with this index. Raises it, if it is an exception."""
         if position >= len(self._script):
             raise ScriptExhausted(
                 f"The script of {self!r} ran out: this is call {position + 1}, and it has replies for "
@@ -61,12 +71,7 @@ class ScriptedModel(BaseLlm):
             reply = _prepared(reply if isinstance(reply, type) else reply(llm_request))
         if isinstance(reply, BaseException):
             raise reply
-        if stream and not reply.partial:
-            for part in reply.parts:
-                for word in _WORDS.findall(part.text or ""):
-                    piece = types.Part(text=word, thought=part.thought)
-                    yield LlmResponse(types.Content(role="model", parts=[piece]), partial=True)
-        yield reply
+        return reply
 
 
 def _prepared(reply: Reply) -> LlmResponse | BaseException:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections import Counter
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -20,9 +21,10 @@ from graphflow.models import BaseLlm, LlmRequest, LlmResponse
 from graphflow.testing import story
 from graphflow.testing.choices import Choices, Draw, chance, pick
 from graphflow.testing.errors import CheckError
-from graphflow.testing.faults import FAULTY_STORIES
+from graphflow.testing.faults import FAULTY_STORIES, Faults
 from graphflow.testing.replies import Replier, response_of
 from graphflow.testing.results import Results, as_response
+from graphflow.testing.scripted import ScriptedModel, ScriptExhausted
 from graphflow.testing.trace import Call
 
 if TYPE_CHECKING:
@@ -82,6 +84,40 @@ class GeneratedModel(BaseLlm):
         elif "error" not in reply:
             call.notes.append(f"its model {story.of_reply(reply)}")
         yield response_of(reply)
+
+
+class ReplayedScript(BaseLlm):
+    """Starts a test's script anew in each story. A call that a fault or a crash repeats gets the same reply again."""
+
+    def __init__(self, script: ScriptedModel, positions: dict[Any, int], faults: Faults) -> None:
+        self.model = script.model
+        self._script = script
+        self._positions = positions
+        self._faults = faults
+        self._errors: Counter[str] = Counter()
+
+    async def generate_content_async(
+        self, llm_request: LlmRequest, stream: bool = False
+    ) -> AsyncGenerator[LlmResponse, None]:
+        attempt = current.get()
+        call = attempt.call
+        key = call.label, attempt.replies, self._errors[call.label]
+        try:
+            reply = self._script.reply_at(self._positions.setdefault(key, len(self._positions)), llm_request)
+        except ScriptExhausted as error:
+            raise CheckError(f"{error} Each story starts it anew, and it must last for all turns.") from None
+        except AssertionError:  # a function in the script did not like its request
+            raise
+        except Exception as error:
+            self._errors[call.label] += 1
+            self._faults.own(error)
+            raise
+        attempt.replies += 1
+        calls = [[asked.name, asked.args] for part in reply.parts if (asked := part.function_call)]
+        if call.spec.kind == "llm" and "agent" in call.spec.meta:
+            text = "".join(part.text or "" for part in reply.parts)
+            call.told = story.Line(story.of_reply, {"calls": calls, "text": text})
+        yield reply
 
 
 class GeneratedTools(StandIn):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from graphflow import Llm, StopEvent, UserMessageEvent
-from graphflow.testing import CheckError, check
+from graphflow.testing import CheckError, ScriptedModel, call, check
 from tests.testing.planted import A, Number, agent, graph
 from tests.testing.test_check import FEW, one_step, violation
 
@@ -81,3 +81,18 @@ def test_allowing_races_does_not_allow_what_a_crash_changes():
 
     found = violation(graph(take, log, finish), resources=lambda: {Tickets: Tickets(range(9))}, allow_races=True)
     assert found.kind == "crash"
+
+
+def test_a_script_starts_anew_in_each_story_and_outlasts_faults_and_crashes():
+    def look(order: int) -> str:
+        return "found"
+
+    def ends_as_scripted(trace):
+        assert trace.status != "completed" or (trace.text, len(trace.calls("look"))) == ("Found.", 1)
+
+    desk = agent("desk", tools=[look])
+    model = ScriptedModel([ConnectionError(), call("look", order=7), "Found."])
+    report = check(desk, model=model, invariants=[ends_as_scripted], **FEW)
+    assert report.edge_coverage == 1.0 and report.with_crashes and report.with_faults
+    with pytest.raises(CheckError, match="ran out"):
+        check(desk, model=ScriptedModel([call("look", order=7)]))
