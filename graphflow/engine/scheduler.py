@@ -13,8 +13,9 @@ from contextvars import Context, copy_context
 from functools import partial
 
 from graphflow.engine.activation import RunScope
-from graphflow.engine.attempts import Attempts, failure_record, timed_out, too_wide
+from graphflow.engine.attempts import Attempts, failure_record
 from graphflow.engine.fates import fate_of
+from graphflow.engine.faults import timed_out, too_wide
 from graphflow.engine.gates import Passes
 from graphflow.engine.journal import Journal
 from graphflow.engine.layout import Layout
@@ -23,18 +24,16 @@ from graphflow.engine.machine import Machine
 from graphflow.engine.records import Entered, Failed, Finished
 from graphflow.engine.threads import outlast
 from graphflow.engine.timing import Countdown
-from graphflow.engine.work import Execution, Frame
+from graphflow.engine.work import OBJECTS_PER_EXECUTION, Execution, Frame
 from graphflow.graph.collector import Room
 from graphflow.graph.model import END, Edge, Sent
 
 _STEPS_BETWEEN_YIELDS = 32
 """Nodes that never wait would otherwise starve other runs, timers and cancellation."""
-_MANY = 100
+_MANY_EVENTS = 100
 """Fewer events than this count as one execution each, which is quicker than to look where they go."""
 _WIDE = 5000
 """A run with more nodes or live work than this asks the garbage collector for room."""
-OBJECTS_FOR_EACH = 30
-"""About how many objects an execution and its record are made of."""
 
 
 class Scheduler:
@@ -164,18 +163,22 @@ class Scheduler:
                     self._done.set_result(None)
 
     async def _work(self, task: asyncio.Task[None]) -> None:
+        """A lane's loop: take an execution, make an attempt, commit its record, and queue what that made ready.
+
+        Every step of every run passes here, so it is one function, and each rare feature is behind one test.
+        """
         queue, machine, journal, running = self._queue, self.machine, self.journal, self.running
         is_over, context, listeners = self._done.done, self._context, self.run.listeners
         attempts, on_record = Attempts(self.run), self.on_record
         steps = 0
         while queue and not is_over():
             execution = queue.take()
-            if queue and not self._unstarted:
-                self._widen()
             if steps and (listeners or not steps % _STEPS_BETWEEN_YIELDS):
                 await asyncio.sleep(0)  # with its next work in hand, so that a spare lane finds the work behind it
                 if is_over():
                     return
+            if queue and not self._unstarted:
+                self._widen()
             site = execution.site
             decided = self._decided.pop(execution, None) if self._decided else None
             if not execution.active:
@@ -185,7 +188,7 @@ class Scheduler:
                     if self.on_request:
                         self.on_request()
                     continue
-                if site.is_gated and not self._clear(execution):
+                if site.is_gated and not self._may_start(execution):
                     continue
             elif type(decided) is Failed:
                 decided.then = fate_of(execution)
@@ -202,7 +205,7 @@ class Scheduler:
                         return  # it was cancelled, and caught the cancellation
                     if type(record) is Finished:
                         made = len(record.sent)
-                        made = made if made < _MANY else _executions(record.sent, site.layout)
+                        made = made if made < _MANY_EVENTS else _executions(record.sent, site.layout)
                         if machine.live + made - 1 > self._width:
                             self._grow(machine.live + made - 1)
                     payload = journal.encode(record, execution)
@@ -255,7 +258,7 @@ class Scheduler:
 
     def _make_room(self, executions: int) -> None:
         self._room = self._room or Room()
-        self._room.resize(max(self._room.objects, executions * OBJECTS_FOR_EACH))
+        self._room.resize(max(self._room.objects, executions * OBJECTS_PER_EXECUTION))
 
     async def _back_off(self, execution: Execution, task: asyncio.Task[None], seconds: float) -> bool:
         if not execution.active:
@@ -292,7 +295,7 @@ class Scheduler:
             if execution:
                 execution.is_unwinding = True
 
-    def _clear(self, execution: Execution) -> bool:
+    def _may_start(self, execution: Execution) -> bool:
         if self._passes is None:
             self._passes = Passes(self.run.settings.gates, self._enqueue)
         return self._passes.clear(execution)

@@ -168,6 +168,23 @@ async def test_a_stream_is_live_and_has_the_result():
     assert (kinds, stream.result.run_id) == ([Go, A, ChunkEvent, StopEvent], stream.run_id)
 
 
+async def test_items_start_in_order_also_while_a_stream_listens():
+    started = []
+
+    async def items(go: Go) -> list[A]:
+        return [A(n=0), A(n=1)]
+
+    async def work(a: A) -> B:
+        started.append(a.n)
+        return B()
+
+    async def gather(results: list[B]) -> StopEvent:
+        return StopEvent()
+
+    assert [event async for event in graphflow.stream(flow(items, work, gather), Go())]
+    assert started == [0, 1]
+
+
 async def test_a_failing_listener_changes_nothing():
     def listener(seq, item):
         raise KeyError
