@@ -15,7 +15,7 @@ from graphflow.events import ControlEvent, EscalationEvent, StopEvent, UserMessa
 from graphflow.graph.builder import GraphBuilder, NodeRef
 from graphflow.graph.compiler import flow_name
 from graphflow.graph.model import END, START, EventType, Flow, Graph, Result
-from graphflow.graph.nodes import FrontEndOptions
+from graphflow.graph.options import FrontEndOptions
 from graphflow.graph.problems import Problem
 from graphflow.resources.deferred import messages
 

@@ -14,7 +14,7 @@ from graphflow.agents.events import AgentReply, ContentMessageEvent
 from graphflow.agents.typed import typed
 from graphflow.events import ControlEvent, EscalationEvent, StartEvent, StopEvent, UserMessageEvent
 from graphflow.graph.model import EventType, Graph
-from graphflow.graph.nodes import FrontEndOptions
+from graphflow.graph.options import FrontEndOptions
 from graphflow.resources.deferred import messages
 from graphflow.resources.history import Chat
 

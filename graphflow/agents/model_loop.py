@@ -19,7 +19,7 @@ from graphflow.agents.tools.wiring import ToolWiring
 from graphflow.agents.typed import typed
 from graphflow.events import ControlEvent, EscalationEvent
 from graphflow.graph.model import END
-from graphflow.graph.nodes import FrontEndOptions
+from graphflow.graph.options import FrontEndOptions
 from graphflow.graph.policy import Retry
 from graphflow.models import MODEL_RETRY, ModelError
 

@@ -10,15 +10,24 @@ from typing import Any
 
 from graphflow.engine.activation import Activation, RunScope
 from graphflow.engine.fates import fate_after, fate_of
-from graphflow.engine.faults import FatalError, FinalError, JoinError, LimitError, RunLimitError, StallError
+from graphflow.engine.faults import (
+    FatalError,
+    FinalError,
+    JoinError,
+    LimitError,
+    RunLimitError,
+    timed_out,
+    too_wide,
+)
 from graphflow.engine.records import Effects, Entered, Failed, Finished
 from graphflow.engine.retries import delay_before_next
+from graphflow.engine.stalls import stall
 from graphflow.engine.threads import in_thread
 from graphflow.engine.timing import Countdown
 from graphflow.engine.work import Execution, Frame
 from graphflow.events import ControlEvent, StopEvent, UserMessageEvent
+from graphflow.graph.endings import echoed_port, ending_port, unwraps_result
 from graphflow.graph.model import Body, Sent
-from graphflow.graph.nodes import echoed_port, ending_port, unwraps_result
 from graphflow.graph.routing import OutputError
 from graphflow.graph.text import type_names
 
@@ -183,14 +192,6 @@ async def _within(seconds: float, call: Awaitable[Any], activation: Activation) 
     return value
 
 
-def too_wide(max_live: int) -> RunLimitError:
-    return RunLimitError(f"the run would pass max_live={max_live}; send less at once, or raise it")
-
-
-def timed_out(seconds: float) -> TimeoutError:
-    return TimeoutError(f"it took longer than timeout={seconds:g} s")
-
-
 def _route_for_handler(handler: Execution, value: ControlEvent | None) -> tuple[Sequence[Sent], bool]:
     """What a handler sends, and whether that stands in for the failed node's output."""
     assert handler.handling is not None
@@ -219,32 +220,3 @@ def _message(error: BaseException) -> str:
         return str(error)
     except Exception:
         return "(its __str__ failed)"
-
-
-def skipped_in(frame: Frame) -> list[tuple[str, str]]:
-    """The nodes that were skipped, each with the parameter that it lacked."""
-    return [*(frame.matcher.skipped() if frame.matcher else ()), *frame.skipped]
-
-
-def stall(frame: Frame) -> StallError:
-    """Says why a graph came to rest without a stop."""
-    graph = frame.layout.graph
-    reasons = []
-    for name, param in skipped_in(frame)[:5]:
-        node = graph.nodes[name]
-        wanted = [type_names(port.types) for port in node.inputs if port.name == param]
-        reasons.append(f"{name} ({node.source}) was skipped, since no {''.join(wanted)} came for its input {param!r}")
-    if not reasons:
-        for name, port in starved_in(frame)[:5]:
-            reasons.append(f"{name} ({graph.nodes[name].source}) never got its input {port}")
-    reasons += [f"a failure of {name} was tolerated" for name in frame.tolerated]
-    return StallError(f"{graph.name} stalled with no StopEvent: {'; '.join(reasons) or 'no node sent one'}")
-
-
-def starved_in(frame: Frame) -> list[tuple[str, str]]:
-    """The nodes on the way to a stop that never ran, although a node that feeds them did."""
-    graph = frame.layout.graph
-    ran = {name for name, site in frame.layout.sites.items() if site.name in frame.counts}
-    edges = (edge for edge in graph.edges if edge.role != "error" and edge.target not in graph.side_nodes)
-    starved = (edge for edge in edges if edge.source in ran and edge.target not in ran)
-    return list(dict.fromkeys((edge.target, f"{edge.param}: {edge.event.__name__}") for edge in starved))

@@ -41,3 +41,11 @@ class RecordError(FinalError):
 
 class FlowChanged(GraphflowError):
     """A stored run used a node, edge, event or join that is no longer the same."""
+
+
+def too_wide(max_live: int) -> RunLimitError:
+    return RunLimitError(f"the run would pass max_live={max_live}; send less at once, or raise it")
+
+
+def timed_out(seconds: float) -> TimeoutError:
+    return TimeoutError(f"it took longer than timeout={seconds:g} s")

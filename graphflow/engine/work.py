@@ -15,6 +15,8 @@ from graphflow.graph.model import START
 if TYPE_CHECKING:
     from graphflow.engine.matching import Matcher
 
+OBJECTS_PER_EXECUTION = 30
+"""About how many objects an execution and its record are made of."""
 Trail = Mapping[tuple[str, str], ControlEvent]
 """For each traced parameter, the latest event that was sent to it along a chain of causes."""
 

@@ -10,9 +10,11 @@ from graphflow.graph import hints
 from graphflow.graph.checks import check_structure
 from graphflow.graph.collector import collector_paused
 from graphflow.graph.compiler import MAX_NESTING, flow_name, refusal, too_deep
+from graphflow.graph.draft import Draft
 from graphflow.graph.guards import When
 from graphflow.graph.model import END, START, EventType, Flow, Graph, Result, Role, Setup
-from graphflow.graph.nodes import Draft, FrontEndOptions, NodeMaker, listed
+from graphflow.graph.nodes import NodeMaker
+from graphflow.graph.options import FrontEndOptions, listed
 from graphflow.graph.problems import CompileError, Problem, Source
 from graphflow.graph.reach import reachable
 from graphflow.graph.regions import plan_regions

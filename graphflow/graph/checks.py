@@ -9,8 +9,8 @@ from typing import Any, get_args
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 
 from graphflow.events import StopEvent
-from graphflow.graph.model import END, START, Edge, EventType, Node
-from graphflow.graph.nodes import Draft, related
+from graphflow.graph.draft import Draft
+from graphflow.graph.model import END, START, Edge, EventType, Node, related
 from graphflow.graph.problems import Problem
 from graphflow.graph.reach import reachable
 from graphflow.graph.text import type_names

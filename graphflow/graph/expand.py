@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import networkx as nx
 
-from graphflow.graph.model import END, SEPARATOR, START, Graph
-from graphflow.graph.nodes import related
+from graphflow.graph.model import END, SEPARATOR, START, Graph, related
 
 
 def to_networkx(graph: Graph) -> nx.MultiDiGraph[str]:

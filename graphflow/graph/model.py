@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple, Protocol, runtime_checkable
 
@@ -259,3 +259,8 @@ class Flow(Protocol):
     """Anything that compiles into a graph: a `Graph`, a `GraphBuilder`, an `Agent` or a `Workflow` class."""
 
     def to_graph(self) -> Graph: ...
+
+
+def related(event: EventType, types: Sequence[EventType]) -> bool:
+    """Whether an `event` is, or may turn out to be, one of `types`."""
+    return any(each in event.__mro__ or event in each.__mro__ for each in types)

@@ -2,94 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal, TypedDict
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from typing import Any
 
-from graphflow.events import EscalationEvent, ExceptionEvent, Expired, InputRequest, StopEvent
-from graphflow.graph import hints, signature
+from graphflow.events import Expired, InputRequest
+from graphflow.graph import signature
 from graphflow.graph.compiler import compile
-from graphflow.graph.model import Body, EventType, Graph, Kind, Node, Outlet, Port, Shape
-from graphflow.graph.policy import Policy, Rate, Retry
+from graphflow.graph.draft import Draft
+from graphflow.graph.endings import echoed_port, ending_port, endings_of
+from graphflow.graph.model import Body, EventType, Graph, Kind, Node, Outlet, Port, Shape, related
+from graphflow.graph.options import FrontEndOptions, NodeOptions
+from graphflow.graph.policy import Policy, Retry
 from graphflow.graph.problems import CompileError, Problem, Source
-from graphflow.graph.text import Label, suggestion, type_names
+from graphflow.graph.text import suggestion, type_names
+from graphflow.graph.waits import waits_after
 
-ENDINGS = (StopEvent, EscalationEvent)
 _POLICY_OPTIONS = frozenset(each.name for each in fields(Policy))
 _DEFAULT_POLICY = Policy()
-
-
-class NodeOptions(TypedDict, total=False):
-    """The options that `add_node`, `@step` and `step.call` share."""
-
-    description: Label | None
-    retry: int | Retry | None
-    timeout: float | None
-    max_executions: int | None
-    stop_on_error: bool
-    max_failures: int | None
-    concurrency: int | None
-    rate: Rate | None
-    max_in_flight: int | None
-    handles: Sequence[object] | None
-    """Nodes, by name or by what they were made from."""
-    input: Callable[..., Any] | None
-    output: Callable[..., Any] | None
-    history: Literal["own", "session"]
-
-
-class FrontEndOptions(NodeOptions, total=False):
-    """More options of `add_node`, for those who write a front end. See `Node` for most of them."""
-
-    label: Label | None
-    kind: Kind
-    writes: Sequence[str]
-    """On a sub-graph it replaces those of its nodes, for a front end that orders the sub-graph's runs itself."""
-    plumbing: bool
-    meta: Mapping[str, Any]
-    possible: Sequence[EventType]
-    """The outputs that only code which the graph cannot see would send."""
-    scopes: hints.Scopes
-    """Where to look up the names in postponed annotations."""
-    source: Source
-
-
-@dataclass(slots=True)
-class Draft:
-    """What the builder knows while it compiles: the nodes so far, and everything that is wrong."""
-
-    config: Any
-    nodes: dict[str, Node] = field(default_factory=dict)
-    problems: list[Problem] = field(default_factory=list)
-    possible: set[tuple[str, EventType]] = field(default_factory=set)
-    unread: set[str] = field(default_factory=set)
-    """Nodes whose annotations could not all be read, so that faults which follow from that are not reported too."""
-    inputs_known: bool = True
-    outputs_known: bool = True
-
-    def report(self, node: Node, message: str, fix: str) -> None:
-        self.problems.append(Problem(node.name, node.source, f"{node.name} {message}", fix))
-
-
-def listed(handles: Any) -> list[Any]:
-    """`handles=` may be one node."""
-    return list(handles) if isinstance(handles, Iterable) and not isinstance(handles, str) else [handles]
-
-
-def is_handler(node: Node) -> bool:
-    return any(ExceptionEvent in port.types for port in node.inputs)
-
-
-def ending_port(adapter: Body, graph: Graph) -> Port | None:
-    """The parameter of an `output` adapter that takes what the sub-graph ended with."""
-    endings = (*ENDINGS, graph.result.type) if graph.result else ENDINGS
-    return next((port for port in adapter.inputs if all(issubclass(each, endings) for each in port.types)), None)
-
-
-def unwraps_result(graph: Graph, adapter: Body | None) -> bool:
-    """Whether the sub-graph's stop turns into its typed result, which it does unless the adapter wants the stop."""
-    port = ending_port(adapter, graph) if adapter else None
-    return graph.result is not None and not (port and any(issubclass(each, StopEvent) for each in port.types))
 
 
 class NodeMaker:
@@ -234,7 +164,7 @@ class NodeMaker:
 
     def _check_output_adapter(self, adapter: Body, graph: Graph, inputs: tuple[Port, ...]) -> None:
         port = ending_port(adapter, graph)
-        endings = list(_endings(graph, adapter))
+        endings = list(endings_of(graph, adapter))
         if port is None or not any(related(each, port.types) for each in endings):
             message = f"has an output= adapter that takes nothing that {graph.name} ends with."
             self._report(message, f"Give it a parameter of type {type_names(endings)}.", adapter.source)
@@ -248,7 +178,7 @@ class NodeMaker:
         outlets = {outlet: index for index, outlet in enumerate(adapter.outlets if adapter else ())}
         shapes = list(adapter.shapes if adapter else ())
         port = ending_port(adapter, graph) if adapter else None
-        for ending, possible in _endings(graph, adapter).items():
+        for ending, possible in endings_of(graph, adapter).items():
             if port is None or not issubclass(ending, port.types):
                 outlet = Outlet((ending,), False)
                 if possible and outlet not in outlets:
@@ -274,50 +204,3 @@ class NodeMaker:
         outlets = tuple(Outlet((answer,), False) for answer in answers)
         inputs = (Port("request", requests, "one"),)
         self._register(Node(name, "human", inputs, outlets, signature.together(shapes), node.source, shapes))
-
-
-def wait_name(asker: str) -> str:
-    return f"{asker}.input"
-
-
-def waits_after(asker: Node) -> dict[str, tuple[EventType, ...]]:
-    """The `human` nodes that follow a node, each with its requests.
-
-    The outputs of one node exclude each other, so different requests that are sent together cannot share it: their
-    answers could never be joined. The second goes to `<node>.input2`, and so on.
-    """
-    asked = [[each for each in outlet.types if InputRequest in each.__mro__] for outlet in asker.outlets]
-    waits: list[list[EventType]] = []
-    for request in dict.fromkeys(each for requests in asked for each in requests):
-        own = {index for index, requests in enumerate(asked) if request in requests}
-        beside = {index for sent in asker.returns if not own.isdisjoint(sent) for index in sent} - own
-        rivals = {each for index in beside for each in asked[index]}
-        if (wait := next((each for each in waits if rivals.isdisjoint(each)), None)) is None:
-            waits.append(wait := [])
-        wait.append(request)
-    return {f"{wait_name(asker.name)}{index + 1 if index else ''}": tuple(wait) for index, wait in enumerate(waits)}
-
-
-def related(event: EventType, types: Sequence[EventType]) -> bool:
-    """Whether an `event` is, or may turn out to be, one of `types`."""
-    return any(each in event.__mro__ or event in each.__mro__ for each in types)
-
-
-def echoed_port(wanted: Port, inputs: Sequence[Port]) -> Port | None:
-    """The node's input that an `output` adapter's parameter asks for again: by type, and by name among equals."""
-    fitting = [
-        port
-        for port in inputs
-        if (port.mode == "list") == (wanted.mode == "list") and any(related(each, wanted.types) for each in port.types)
-    ]
-    return next((port for port in fitting if port.name == wanted.name), fitting[0] if fitting else None)
-
-
-def _endings(graph: Graph, adapter: Body | None) -> dict[EventType, bool]:
-    """The events that come out of a sub-graph, and whether each is only `possible`."""
-    unwrap = graph.result if unwraps_result(graph, adapter) else None
-    endings: dict[EventType, bool] = {}
-    for edge in graph.exits:
-        event = unwrap.type if unwrap and issubclass(edge.event, StopEvent) else edge.event
-        endings[event] = endings.get(event, True) and edge.possible
-    return endings

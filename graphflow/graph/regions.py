@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 from graphflow.events import ExceptionEvent
 from graphflow.graph.checks import stands_in
+from graphflow.graph.draft import Draft
 from graphflow.graph.model import END, START, Edge, Node, Port
-from graphflow.graph.nodes import Draft
 from graphflow.graph.problems import Problem
 from graphflow.graph.reach import reachable
 from graphflow.graph.wiring import Wiring, outputs

@@ -7,12 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from graphflow.events import EscalationEvent, ExceptionEvent, InputRequest, StartEvent, StopEvent
+from graphflow.graph.draft import Draft
+from graphflow.graph.endings import ENDINGS
 from graphflow.graph.guards import When, make_guard
-from graphflow.graph.model import END, START, Edge, EventType, Guard, Node, Outlet, Port, Role
-from graphflow.graph.nodes import ENDINGS, Draft, is_handler, related, waits_after
+from graphflow.graph.model import END, START, Edge, EventType, Guard, Node, Outlet, Port, Role, related
 from graphflow.graph.problems import Problem, Source
 from graphflow.graph.signature import Misfit
 from graphflow.graph.text import suggestion, type_names
+from graphflow.graph.waits import waits_after
 
 MAX_EDGES = 500_000
 _ENDING_PORT = Port("", ENDINGS, "one")
@@ -59,7 +61,7 @@ class Wiring:
         """Nodes at either end of a stated edge that could not be laid."""
         self._stated_outputs: set[tuple[str, EventType]] = set()
         self._stated_inputs: set[tuple[str, str]] = set()
-        self._handler_names = {name for name, node in draft.nodes.items() if is_handler(node)}
+        self._handler_names = {name for name, node in draft.nodes.items() if _is_handler(node)}
         self._handles = {name: list(handled) for name, handled in handles.items()}
 
         self.start = self._start_node(requests, autowire, made_at)
@@ -276,3 +278,7 @@ def _shadowed(source: Node, output: EventType, event: EventType) -> bool:
         return any(each is not output and output in each.__mro__ and each in event.__mro__ for each in types)
 
     return all(closer(outlet.types if outlet.many else singles) for outlet in own)
+
+
+def _is_handler(node: Node) -> bool:
+    return any(ExceptionEvent in port.types for port in node.inputs)

@@ -6,9 +6,9 @@ import sysconfig
 import traceback
 from typing import NamedTuple
 
-from graphflow.engine.attempts import skipped_in, stall, starved_in
 from graphflow.engine.faults import StallError
 from graphflow.engine.machine import Machine
+from graphflow.engine.stalls import skipped_in, stall, starved_in
 from graphflow.engine.store import RunStatus
 from graphflow.engine.work import Failure, Frame
 from graphflow.errors import GraphflowError

@@ -13,9 +13,8 @@ from graphflow.engine.layout import Layout
 from graphflow.engine.machine import Machine
 from graphflow.engine.records import Record, Started
 from graphflow.engine.repeats import read_records
-from graphflow.engine.scheduler import OBJECTS_FOR_EACH
 from graphflow.engine.store import RunInfo, SessionInfo
-from graphflow.engine.work import Execution
+from graphflow.engine.work import OBJECTS_PER_EXECUTION, Execution
 from graphflow.graph.collector import Room
 from graphflow.runtime.checkpoints import load_ledger
 
@@ -60,7 +59,7 @@ async def replay(settings: Settings, layout: Layout, session: SessionInfo, run: 
     replayer = Replayer(machine)
     room = Room()
     try:
-        room.resize(len(payloads) // _RECORDS_BETWEEN_YIELDS * _RECORDS_BETWEEN_YIELDS * OBJECTS_FOR_EACH)
+        room.resize(len(payloads) // _RECORDS_BETWEEN_YIELDS * _RECORDS_BETWEEN_YIELDS * OBJECTS_PER_EXECUTION)
         for seq, payload in enumerate(payloads, run.first):
             record = replayer.adopt(payload) if store.keeps_objects else replayer.read(payload, seq)
             with readable(f"record {seq}"):

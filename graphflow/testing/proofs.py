@@ -8,8 +8,7 @@ from typing import Literal
 
 from graphflow.events import StopEvent
 from graphflow.graph.compiler import compile
-from graphflow.graph.model import END, START, Flow, Graph
-from graphflow.graph.nodes import related
+from graphflow.graph.model import END, START, Flow, Graph, related
 from graphflow.graph.reach import reachable
 from graphflow.testing.errors import CheckError
 from graphflow.testing.invariants import Rule, at_most, before, eventually, never

@@ -8,8 +8,8 @@ from itertools import permutations
 
 from graphflow.agents.tools.calls import queue
 from graphflow.events import StopEvent
-from graphflow.graph.model import END, SEPARATOR, START, Edge, Graph, Node
-from graphflow.graph.nodes import related, unwraps_result
+from graphflow.graph.endings import unwraps_result
+from graphflow.graph.model import END, SEPARATOR, START, Edge, Graph, Node, related
 from graphflow.graph.reach import reachable
 
 Path = tuple[str, ...]

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, Unpack, overload
 
 from graphflow.graph import hints
 from graphflow.graph.model import Flow
-from graphflow.graph.nodes import FrontEndOptions, NodeOptions
+from graphflow.graph.options import FrontEndOptions, NodeOptions
 from graphflow.graph.text import Label
 
 Method = TypeVar("Method", bound=Callable[..., Any])

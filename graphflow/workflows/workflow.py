@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from graphflow.graph import hints
 from graphflow.graph.builder import GraphBuilder
 from graphflow.graph.model import Graph
-from graphflow.graph.nodes import FrontEndOptions, listed
+from graphflow.graph.options import FrontEndOptions, listed
 from graphflow.graph.problems import Problem, Source
 from graphflow.graph.signature import Method
 from graphflow.resources.config import AgentConfig

@@ -30,8 +30,9 @@ from graphflow.agents.tools.base import BaseTool
 from graphflow.agents.typed import typed
 from graphflow.events import EscalationEvent, StopEvent
 from graphflow.graph.model import Graph
-from graphflow.graph.nodes import FrontEndOptions, wait_name
+from graphflow.graph.options import FrontEndOptions
 from graphflow.graph.problems import Problem
+from graphflow.graph.waits import wait_name
 from graphflow.resources.contexts import RunContext, ThreadContext
 
 if TYPE_CHECKING:
