@@ -14,8 +14,9 @@ from graphflow.cli.transcript import Transcript
 from graphflow.events import ControlEvent
 from graphflow.runtime.errors import AnswerError, InputError
 from graphflow.runtime.inputs import start_event
+from graphflow.runtime.options import RunOptions
+from graphflow.runtime.orders import new_id
 from graphflow.runtime.requests import Request
-from graphflow.runtime.runner import RunOptions, new_id
 
 _LEAVING = ("/exit", "/quit")
 

@@ -29,9 +29,10 @@ from graphflow.engine.activation import Listener
 from graphflow.engine.faults import RunLimitError
 from graphflow.events import ControlEvent, Expired
 from graphflow.runtime.errors import AnswerError, NotFound, RunError, SessionPaused, WrongUser
+from graphflow.runtime.options import RunOptions
+from graphflow.runtime.orders import new_id
 from graphflow.runtime.requests import Request
 from graphflow.runtime.result import RunResult
-from graphflow.runtime.runner import RunOptions, new_id
 
 T = TypeVar("T")
 _CODES = {"completed": Exit.DONE, "paused": Exit.PAUSED, "escalated": Exit.ESCALATED, "running": Exit.INTERRUPTED}

@@ -21,6 +21,7 @@ from graphflow.runtime.errors import RunError
 from graphflow.runtime.live import FINAL, Interrupted, LiveRun
 from graphflow.runtime.replay import replay
 from graphflow.runtime.result import RunResult
+from graphflow.runtime.run_configs import restored_configs
 from graphflow.stores.backend import Unavailable
 
 _SHORTEST_TIMER = 0.05
@@ -98,7 +99,7 @@ class Advancer(Conductor):
         # start the failed node afresh.
         if info.status == "paused" or not (is_handed_over or state.machine.failure):
             return await self._reopen(lease, state, info, None, None, 0)
-        state.scope.configs = self._restored(state.scope.configs)
+        state.scope.configs = restored_configs(self._store, state.scope.configs, self.configs)
         live = LiveRun(state, lease)
         await live.answers.deliver_inbox()
         return live, None

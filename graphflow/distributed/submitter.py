@@ -24,13 +24,15 @@ from graphflow.engine.store import Lease, RunInfo, SessionInfo, Store
 from graphflow.engine.work import Execution
 from graphflow.resources.config import ConfigError, Configs
 from graphflow.runtime.background import Receipt
-from graphflow.runtime.conductor import Conductor, Order
+from graphflow.runtime.conductor import Conductor
 from graphflow.runtime.errors import Conflict
 from graphflow.runtime.following import follow
 from graphflow.runtime.live import FINAL, LiveRun
+from graphflow.runtime.orders import Order
 from graphflow.runtime.outcome import Outcome
 from graphflow.runtime.replay import replay
 from graphflow.runtime.result import RunResult
+from graphflow.runtime.run_configs import recorded_configs, restored_configs
 from graphflow.stores.durable import DurableStore
 from graphflow.stores.postgresql import PostgresDatabase
 from graphflow.stores.sql import SqlBackend
@@ -56,7 +58,7 @@ class Submitter(Conductor):
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def start(self, order: Order) -> RunResult:
-        if self._restored(self._recorded(order.configs)) != order.configs:
+        if restored_configs(self._store, recorded_configs(self._store, order.configs), self.configs) != order.configs:
             raise ConfigError(
                 "a secret in a run's own config cannot reach a worker, since secrets are not stored; "
                 "put it in the config of the workers"

@@ -2,32 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Iterable
+from typing import Any
 
 from graphflow.engine.activation import Listener, RunScope, Settings
 from graphflow.engine.faults import FlowChanged
 from graphflow.engine.layout import Layout
 from graphflow.engine.ledger import Ledger
 from graphflow.engine.machine import Machine
-from graphflow.engine.records import Effects, Ended, Record, Started
-from graphflow.engine.state import State
+from graphflow.engine.records import Ended, Record, Started
 from graphflow.engine.store import Extras, Lease, RunInfo, SessionInfo
 from graphflow.engine.work import Execution
-from graphflow.events import ControlEvent
 from graphflow.graph.collector import Room
 from graphflow.graph.routing import OutputError
-from graphflow.resources.config import AgentConfig, Configs
+from graphflow.resources.config import Configs
 from graphflow.runtime.background import Receipt
 from graphflow.runtime.checkpoints import load_ledger
-from graphflow.runtime.errors import AnswerError, Conflict, InputError, NotFound, SessionPaused, WrongUser
+from graphflow.runtime.errors import AnswerError, Conflict, InputError, NotFound, SessionPaused
 from graphflow.runtime.feeds import Feeds
 from graphflow.runtime.live import FINAL, Interrupted, LiveRun
+from graphflow.runtime.orders import Order, check_user, initial_state
 from graphflow.runtime.outcome import Cancelled, Outcome
 from graphflow.runtime.recent import Recent
 from graphflow.runtime.replay import RunState, replay
 from graphflow.runtime.result import RunResult
+from graphflow.runtime.run_configs import recorded_configs, restored_configs
 
 _MANY_RUNS = 500
 _OBJECTS_FOR_A_RUN = 150
@@ -36,24 +35,9 @@ _POLLS_PER_SECOND = 400
 """Each live run looks at its inbox for answers and cancels from other processes; with many runs, less often."""
 
 
-@dataclass(slots=True)
-class Order:
-    """A caller's request for a new run."""
-
-    event: ControlEvent
-    run_id: str
-    session: str
-    user: str | None
-    state: Mapping[str, Any] | None
-    configs: Mapping[str, AgentConfig]
-    if_paused: Literal["raise", "cancel"]
-    listener: Listener | None
-    is_named: bool
-    """The caller chose the run's id, so it may exist already."""
-    is_temporary: bool
-
-
 class Conductor:
+    """For runs in this process. `graphflow.distributed` has subclasses for submitters and workers."""
+
     def __init__(self, settings: Settings, layout: Layout, configs: Configs, store_is_shared: bool) -> None:
         self.settings = settings
         self.layout = layout
@@ -88,7 +72,8 @@ class Conductor:
             scope.start, scope.configs = order.event, order.configs
             live = LiveRun(RunState(scope, Machine(self.layout), first, unsaved_bytes=unsaved_bytes), lease)
             live.is_temporary = order.is_temporary
-            started = Started(self.settings.clock(), sent, self._recorded(order.configs), _initial(order.state, ledger))
+            configs = recorded_configs(self._store, order.configs)
+            started = Started(self.settings.clock(), sent, configs, initial_state(order.state, ledger))
             return await self._drive(live, started, order.listener, live.state.machine.apply(started))
         finally:
             await self._release(lease, live)
@@ -288,7 +273,7 @@ class Conductor:
             return live, None
         if lease.session.run != info.id:
             raise Conflict(f"the run {info.id} is not the latest of its session, so it cannot be resumed")
-        state.scope.configs = self._restored(state.scope.configs)
+        state.scope.configs = restored_configs(self._store, state.scope.configs, self.configs)
         opening = live.reopen()
         if answer is not None:
             live.answered = live.answers.give(answer, request, known_up_to)
@@ -349,38 +334,9 @@ class Conductor:
             live.conclude(Outcome("running", None, "the run was interrupted: its runner was closed"))
         return live.finish()
 
-    def _recorded(self, configs: Mapping[str, AgentConfig]) -> Mapping[str, Any]:
-        if not configs or self._store.keeps_objects:
-            return configs
-        from graphflow.resources.config_records import record_config
-
-        return {slot: record_config(config) for slot, config in configs.items()}
-
-    def _restored(self, recorded: Mapping[str, Any]) -> Mapping[str, AgentConfig]:
-        live = self.configs.slots
-        if self._store.keeps_objects:
-            return {**live, **recorded}
-        from graphflow.resources.config_records import restore_config
-
-        return {slot: restore_config(recorded[slot], each) if slot in recorded else each for slot, each in live.items()}
-
     def _resize_room(self) -> None:
         """In steps, so that a runner with few runs leaves the garbage collector alone."""
         self._room.resize(len(self.live) // _MANY_RUNS * _MANY_RUNS * _OBJECTS_FOR_A_RUN)
 
     def _poll_interval(self) -> float:
         return max(_POLL_SECONDS, len(self.live) / _POLLS_PER_SECOND)
-
-
-def check_user(session: SessionInfo, user: str | None) -> None:
-    if session.user != user:
-        hint = "; pass its user=" if user is None else ""
-        raise WrongUser(f"the session {session.id!r} belongs to another user{hint}")
-
-
-def _initial(values: Mapping[str, Any] | None, ledger: Ledger) -> Effects | None:
-    if not values:
-        return None
-    state = State(ledger, "session", "the caller")
-    state.update(values)
-    return Effects(state.changes())

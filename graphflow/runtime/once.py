@@ -6,8 +6,9 @@ import asyncio
 from typing import Any, Unpack
 
 from graphflow.graph.model import Flow
+from graphflow.runtime.options import RunnerOptions, RunOptions
 from graphflow.runtime.result import RunResult
-from graphflow.runtime.runner import Runner, RunnerOptions, RunOptions
+from graphflow.runtime.runner import Runner
 from graphflow.runtime.stream import RunStream
 
 _OF_THE_RUN = RunOptions.__optional_keys__ - RunnerOptions.__optional_keys__

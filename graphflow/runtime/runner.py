@@ -6,92 +6,47 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable
 from contextlib import AsyncExitStack, aclosing
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from graphflow.engine.activation import Interceptor, Limits, Listener, Settings
+from graphflow.engine.activation import Listener, Settings
 from graphflow.engine.faults import FlowChanged
 from graphflow.engine.layout import layout_of
-from graphflow.engine.store import RunInfo, RunStatus, Store
-from graphflow.errors import GraphflowError
+from graphflow.engine.store import RunInfo
 from graphflow.graph.compiler import compile
 from graphflow.graph.model import EventType, Flow, Graph
-from graphflow.graph.text import suggestion
 from graphflow.resources.binding import Supplies, bind
-from graphflow.resources.config import Configs, GivenConfig
+from graphflow.resources.config import Configs
 from graphflow.resources.needed_models import check_models
 from graphflow.runtime.background import Background, Receipt
-from graphflow.runtime.conductor import Conductor, Order, check_user
-from graphflow.runtime.errors import AnswerError, InputError, RunError
+from graphflow.runtime.conductor import Conductor
+from graphflow.runtime.errors import AnswerError
 from graphflow.runtime.inputs import check_id, start_event, to_answer
 from graphflow.runtime.live import FINAL
+from graphflow.runtime.options import RunnerOptions, RunOptions, check_names, check_run_options, limits_in
+from graphflow.runtime.orders import Order, check_user, new_id
 from graphflow.runtime.progress import NodeProgress, progress_of
 from graphflow.runtime.requests import Request
 from graphflow.runtime.result import RunResult
 from graphflow.runtime.stream import RunStream
+from graphflow.runtime.unfinished import take_over_all, unfinished_runs
 from graphflow.stores import open_store
 
 if TYPE_CHECKING:
     from graphflow.resources.profiles import Profiles
     from graphflow.runtime.following import Item
     from graphflow.runtime.sessions import Session
-    from graphflow.runtime.tracing import Tracing
 
 _log = logging.getLogger("graphflow")
-_DEFAULT_LIMITS = Limits()
-_WOKEN_AT_ONCE = 32
-
-
-class RunnerOptions(TypedDict, total=False):
-    """See docs/running.md."""
-
-    store: str | Store | None
-    app: str
-    config: GivenConfig
-    model: Any
-    resources: Mapping[Any, Any] | None
-    translations: Any
-    embedder: Any
-    max_steps: int | None
-    max_model_calls: int | None
-    max_live: int | None
-    max_concurrent_model_calls: int | None
-    timeout: float | None
-    clock: Callable[[], float]
-    intercept: Interceptor | None
-    tracing: bool | Tracing | None
-    temporal: Any
-
-
-class RunOptions(TypedDict, total=False):
-    """See docs/running.md."""
-
-    session: str | None
-    user: str | None
-    state: Mapping[str, Any] | None
-    run_id: str | None
-    config: GivenConfig
-    profile: str | None
-    if_paused: Literal["raise", "cancel"]
-
-
-def _check_options(what: str, given: Iterable[str], known: frozenset[str]) -> None:
-    for name in given:
-        if name not in known:
-            raise TypeError(f"{what} has no option {name!r}. {suggestion(name, sorted(known))}")
-
-
-def new_id() -> str:
-    return os.urandom(12).hex()
 
 
 class Runner:
     """Use it as `async with Runner(flow) as runner:`, or call `close`. It serves any number of runs at once."""
 
     def __init__(self, flow: Flow, **options: Unpack[RunnerOptions]) -> None:
-        _check_options("Runner", options, RunnerOptions.__optional_keys__)
+        check_names("Runner", options, RunnerOptions.__optional_keys__)
         self.graph = compile(flow)
         self.app = options.get("app") or self.graph.name
         given = options.get("store")
@@ -108,10 +63,8 @@ class Runner:
         self.configs = Configs(graph, options.get("config"))
         extras = options.get("model"), options.get("translations"), options.get("embedder")
         self.supplies = Supplies(self.app, self.store, self.configs, options.get("resources") or {}, *extras)
-        chosen: dict[str, Any] = {name: value for name, value in options.items() if name in Limits.__slots__}
-        limits = Limits(**chosen) if chosen else _DEFAULT_LIMITS
         clock, intercept = options.get("clock", time.time), options.get("intercept")
-        settings = Settings(self.app, self.store, limits, bind(graph, self.supplies), clock, intercept)
+        settings = Settings(self.app, self.store, limits_in(options), bind(graph, self.supplies), clock, intercept)
         settings.configs = self.configs.slots
         is_private = self._owns_store and self.store.keeps_objects
         tracing = os.environ.get("GRAPHFLOW_TRACING") if options.get("tracing") is None else options["tracing"]
@@ -277,12 +230,12 @@ class Runner:
         """Deliver `Expired` to every request whose deadline has passed. A run that then fails has that `status`."""
         await self.open()
         due = await self.store.runs(self.app, status=["paused"], due_by=self.conductor.settings.clock())
-        return await self._take_over(due)
+        return await take_over_all(self.conductor, due)
 
     async def recover(self) -> list[RunResult]:
         """Resume every run that was interrupted and that no live process holds."""
         await self.open()
-        return await self._take_over(await self.store.runs(self.app, status=["running"]))
+        return await take_over_all(self.conductor, await self.store.runs(self.app, status=["running"]))
 
     async def cancel(self, run_id: str) -> None:
         """End a run for good, wherever it is running. When this returns, none of its tasks is alive."""
@@ -300,7 +253,7 @@ class Runner:
     ) -> list[Request]:
         """Every open request, or those of one user or session. Each run is replayed, until `limit` are found."""
         requests: list[Request] = []
-        runs = await self._unfinished(("paused", "running"), session)
+        runs = await unfinished_runs(self.store, self.app, ("paused", "running"), session)
         if user is not None:
             own = {each.id for each in await self.store.sessions(self.app, user)}
             runs = [run for run in runs if run.session in own]
@@ -315,7 +268,7 @@ class Runner:
 
     async def unfinished(self) -> list[RunInfo]:
         """The runs that can go on: paused, failed, interrupted or still running."""
-        return await self._unfinished(("paused", "running", "failed"))
+        return await unfinished_runs(self.store, self.app, ("paused", "running", "failed"))
 
     async def stranded(self) -> dict[str, str]:
         """The unfinished runs that this version of the flow could not resume, each with the reason."""
@@ -359,15 +312,8 @@ class Runner:
         if self.supplies.model is None:
             check_models(self.graph)
         session, user, is_named = options.get("session"), options.get("user"), options.get("run_id") is not None
-        if_paused = options.get("if_paused", "raise")
         if options:
-            _check_options("run", options, RunOptions.__optional_keys__)
-            for name in ("session", "user", "run_id"):
-                check_id(name, options.get(name))
-            if not isinstance(state := options.get("state"), Mapping | None):
-                raise InputError(f"state must be a dict of JSON values, not a {type(state).__name__}")
-            if if_paused not in ("raise", "cancel"):
-                raise InputError(f'if_paused must be "raise" or "cancel", not {if_paused!r}')
+            check_run_options(options)
         if is_named and session is None and (known := await self.store.run(self.app, run_id)):
             session = known.session
         configs = self.configs.for_run(options.get("config"))
@@ -381,7 +327,7 @@ class Runner:
             user,
             options.get("state"),
             configs,
-            if_paused,
+            options.get("if_paused", "raise"),
             listener,
             is_named,
             session is None and not is_named,
@@ -396,28 +342,3 @@ class Runner:
             return live.scheduler.is_over or bool(machine.waiting) or machine.top.ending is not None
 
         return RunStream(run_id, begin, is_waiting)
-
-    async def _unfinished(self, statuses: Sequence[RunStatus], session: str | None = None) -> list[RunInfo]:
-        """Those that are the latest of their session, as only they can go on."""
-        runs = await self.store.runs(self.app, session=session, status=statuses)
-        return [
-            run
-            for run in runs
-            if run.status != "failed"
-            or ((info := await self.store.session(self.app, run.session)) and info.run == run.id)
-        ]
-
-    async def _take_over(self, runs: Sequence[RunInfo]) -> list[RunResult]:
-        turn = asyncio.Semaphore(_WOKEN_AT_ONCE)
-
-        async def take(run: RunInfo) -> RunResult | None:
-            async with turn:
-                try:
-                    return await self.conductor.take_over(run)
-                except RunError as error:
-                    return error.result
-                except GraphflowError as error:
-                    _log.warning("The run %s could not be resumed: %s", run.id, error)
-                    return None
-
-        return [result for result in await asyncio.gather(*map(take, runs)) if result is not None]

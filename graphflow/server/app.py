@@ -16,7 +16,8 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
 from graphflow.graph.model import Flow
-from graphflow.runtime.runner import Runner, RunnerOptions
+from graphflow.runtime.options import RunnerOptions
+from graphflow.runtime.runner import Runner
 from graphflow.server import shapes
 from graphflow.server.access import TOKEN_VARIABLE, Access, AuthHook, given_token
 from graphflow.server.gate import Gate, SiteCheck

@@ -21,7 +21,8 @@ from graphflow.graph.model import Flow, Graph, Node, Shape
 from graphflow.graph.text import suggestion
 from graphflow.runtime.errors import InputError
 from graphflow.runtime.inputs import start_event
-from graphflow.runtime.runner import Runner, RunnerOptions
+from graphflow.runtime.options import RunnerOptions
+from graphflow.runtime.runner import Runner
 from graphflow.testing import isolation
 from graphflow.testing.choices import outside_event
 from graphflow.testing.errors import CheckError
