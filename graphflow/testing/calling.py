@@ -116,7 +116,7 @@ class Caller:
             elif attempt.results and attempt.results.may_have_caused(error):
                 reason = f"its annotation does not say what it returns, and a guess made a callback raise {error!r}"
                 self._stop(CannotGenerate(f"{call.spec.name}.result", reason))
-            elif guesser := next((each.spec.name for each in self._trace.executions if each.has_guessed_state), None):
+            elif guesser := self._guesser(call, error):
                 message = (
                     f"{call.node} raised {error!r}, perhaps only because the state that {guesser} sets was guessed. "
                     f'To know, run that tool with real_tools=["{guesser}"], or give it a stand-in with fakes=.'
@@ -137,6 +137,13 @@ class Caller:
         if fault:
             raise self.faults.error_for(call, True)
         return value
+
+    def _guesser(self, call: Call, error: Exception) -> str | None:
+        """A generated tool whose real code might have left the state without this error in it."""
+        missing = {str(each) for each in error.args[:1] if isinstance(error, KeyError)}
+        guessers = [each for each in self._trace.executions if each.has_guessed_state]
+        guessers += [each for each in (*self._trace.executions, call) if missing & each.unset_keys]
+        return guessers[0].spec.name if guessers else None
 
     def _is_faked(self, call: Call) -> bool:
         return call.node in self._rig.fakes and "agent" not in call.spec.meta

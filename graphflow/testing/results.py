@@ -52,6 +52,8 @@ class Results:
         self._writes = self._state_writes(statements)
         self.guesses_state = self._is_vague
         """Whether it sets a state key to something that its source does not spell out."""
+        self.unset_keys = frozenset(_keys_changed(statements)) - self._writes.keys()
+        """The state keys that the real tool would set in other ways than by assignment."""
         returns = tool.returns
         is_open = returns in (Any, dict, list) or (get_origin(returns) is dict and get_args(returns)[1] is Any)
         made = values.override(f"{tool.name}.result")
@@ -134,6 +136,18 @@ def _filled(value: Any, args: Mapping[str, Any]) -> Any:
     if type(value) is dict:
         return {key: _filled(each, args) for key, each in value.items()}
     return args.get(value.name) if isinstance(value, _Argument) else value
+
+
+def _keys_changed(statements: Sequence[ast.AST]) -> Iterator[object]:
+    for node in (part for each in statements[:1] for part in ast.walk(each)):
+        match node:
+            case ast.Call(ast.Attribute(ast.Attribute(attr="state") | ast.Name(), "setdefault" | "update" | "set")):
+                first = node.args[0] if node.args else None
+                keys = first.keys if isinstance(first, ast.Dict) else [first]
+                yield from (each.value for each in keys if isinstance(each, ast.Constant))
+                yield from (each.arg for each in node.keywords)
+            case ast.Subscript(slice=ast.Constant(value=key), ctx=ast.Store()):
+                yield key
 
 
 def _statements(function: Any) -> Iterator[ast.AST]:

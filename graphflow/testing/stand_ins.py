@@ -145,6 +145,7 @@ class GeneratedTools(StandIn):
             )
             attempt.results = rig.results(tool)
             call.has_guessed_state = rig.results(tool).guesses_state
+            call.unset_keys = rig.results(tool).unset_keys
         call.is_generated = True
         call.notes += [f"it sets {key} to {story.shown(value)}" for key, value in outcome.get("state", {}).items()]
         if "error" in outcome:

@@ -39,6 +39,7 @@ class Call:
     failures: int = 0
     is_generated: bool = False
     has_guessed_state: bool = False
+    unset_keys: frozenset[object] = frozenset()
     order: int = -1
     """Its place among the story's commits."""
     notes: list[str] = field(default_factory=list)

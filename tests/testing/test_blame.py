@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from graphflow import Llm, StopEvent, UserMessageEvent
+from graphflow import Llm, StopEvent, ToolContext, UserMessageEvent
 from graphflow.testing import CheckError, ScriptedModel, call, check
 from tests.testing.planted import A, Number, agent, graph
 from tests.testing.test_check import FEW, one_step, violation
@@ -96,3 +96,17 @@ def test_a_script_starts_anew_in_each_story_and_outlasts_faults_and_crashes():
     assert report.edge_coverage == 1.0 and report.with_crashes and report.with_faults
     with pytest.raises(CheckError, match="ran out"):
         check(desk, model=ScriptedModel([call("look", order=7)]))
+
+
+def test_a_key_that_only_the_real_tool_sets_is_not_the_readers_fault():
+    def add(item: str, tool_context: ToolContext) -> str:
+        tool_context.state.setdefault("cart", []).append(item)
+        return "added"
+
+    def count(context, tool, args, tool_context, response):
+        return response if "error" in response else {"items": len(tool_context.state["cart"])}
+
+    shop = agent("shop", tools=[add], after_tool_callback=count)
+    with pytest.raises(CheckError, match=r'real_tools=\["add"\]'):
+        check(shop)
+    check(shop, real_tools=["add"], **FEW)
