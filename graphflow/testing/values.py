@@ -8,6 +8,7 @@ import copy
 import functools
 import math
 import re
+import string
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from operator import ge, gt, le, lt
@@ -36,7 +37,7 @@ _KINDS = {"string": (str,), "integer": (int,), "number": (int, float)}
 _PLAIN = {"type", "title", "description", "default"}
 _BOUNDS = {"minimum": ge, "maximum": le, "exclusiveMinimum": gt, "exclusiveMaximum": lt}
 _MAX_MATCH = 40
-_PRINTABLE = st.characters(min_codepoint=32, max_codepoint=126)
+_LITERALS = re.compile(r"\\(\W)|([^\\.^$*+?{}\[\]|()])")
 _MOMENTS = st.one_of(
     st.datetimes(datetime(2020, 1, 1), datetime(2032, 1, 1)).map(lambda at: at.replace(microsecond=0)),
     st.sampled_from([datetime(2028, 2, 29), datetime(2027, 1, 31, 12), datetime(2026, 12, 31, 23, 59, 59)]),
@@ -278,9 +279,12 @@ def _either(usual: SearchStrategy[Any], special: SearchStrategy[Any]) -> SearchS
 def _matches(pattern: re.Pattern[str]) -> list[str]:
     """A few texts that the pattern finds. They are drawn once, as that is slow."""
     found: set[str] = set()
+    # Steps run for real, so a wildcard is never filled with what a shell or a path would act on.
+    own = "".join(escaped or plain for escaped, plain in _LITERALS.findall(pattern.pattern))
+    alphabet = "".join(sorted(set(f"{string.ascii_letters}{string.digits} -_{own}")))
 
     @settings(QUIET, max_examples=12)
-    @given(st.from_regex(pattern, fullmatch=True, alphabet=_PRINTABLE))
+    @given(st.from_regex(pattern, fullmatch=True, alphabet=alphabet))
     def collect(text: str) -> None:
         found.add(text)
 
@@ -289,7 +293,8 @@ def _matches(pattern: re.Pattern[str]) -> list[str]:
             collect()
 
     outside_loop(work, in_thread=True)  # this may be inside another draw, and Hypothesis keeps its state by thread
-    return sorted((each for each in found if len(each) <= _MAX_MATCH and not is_place(each)), key=lambda x: (len(x), x))
+    usable = (each for each in found if len(each) <= _MAX_MATCH and not is_place(each) and ".." not in each)
+    return sorted(usable, key=lambda each: (len(each), each))
 
 
 def _near(value: Any) -> list[Any]:

@@ -74,3 +74,14 @@ def test_every_listed_input_is_tried():
     seen = set()
     check(one_step(seen.add), inputs=[Number(n=n) for n in range(30)], max_examples=10)
     assert seen == set(range(30))
+
+
+def test_a_wildcard_is_filled_with_harmless_letters():
+    seen = []
+
+    async def work(message: UserMessageEvent) -> StopEvent:
+        seen.extend(re.findall(r"run (.{9})", message.text))
+        return StopEvent()
+
+    check(graph(work), max_examples=100)
+    assert seen and set("/;$`|&>*").isdisjoint("".join(seen))
