@@ -10,10 +10,10 @@ from typing import Any
 
 from graphflow.distributed.stalls import StallWatch
 from graphflow.distributed.submitter import Submitter
-from graphflow.distributed.waiting import pauses
 from graphflow.engine.activation import Activation, Listener
 from graphflow.engine.records import Record
 from graphflow.engine.store import Lease, LeaseLost, RunInfo
+from graphflow.engine.timing import pauses
 from graphflow.engine.work import Execution
 from graphflow.events import DisplayEvent
 from graphflow.runtime.conductor import Conductor

@@ -9,23 +9,24 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Iterable
 from contextlib import aclosing, suppress
-from typing import Any, cast
+from typing import Any
 from weakref import WeakValueDictionary
 
 from temporalio.client import Client
 
 from graphflow.distributed.queue import Queue, QueueError
-from graphflow.distributed.waiting import answer_by_letter, pauses, result_at_rest
+from graphflow.distributed.waiting import answer_workers, result_at_rest
 from graphflow.engine.activation import Listener, Settings
 from graphflow.engine.layout import Layout
 from graphflow.engine.ledger import Ledger
 from graphflow.engine.records import Record
 from graphflow.engine.store import Lease, RunInfo, SessionInfo, Store
+from graphflow.engine.timing import pauses
 from graphflow.engine.work import Execution
 from graphflow.resources.config import ConfigError, Configs
 from graphflow.runtime.background import Receipt
 from graphflow.runtime.conductor import Conductor
-from graphflow.runtime.errors import Conflict
+from graphflow.runtime.errors import runner_closed
 from graphflow.runtime.following import follow
 from graphflow.runtime.live import FINAL, LiveRun
 from graphflow.runtime.orders import Order
@@ -125,14 +126,14 @@ class Submitter(Conductor):
         self, live: LiveRun, opening: Record | None, listener: Listener | None, ready: Iterable[Execution] | None = None
     ) -> RunResult:
         if self.is_closing:
-            raise Conflict("the runner has been closed")
+            raise runner_closed()
         assert opening is not None
         state = live.state
-        before = state.first + len(state.records) - 1
+        before = state.seq
         async with self.feeds.hold(state.scope.run_id) as feed:
             await self.wake(state.scope.session_id, state.scope.run_id)
             await live.hand_over(opening)
-            feed.reach(state.first + len(state.records) - 1)
+            feed.reach(state.seq)
             await live.lease.release()
             return await self._see_out(live, before, listener)
 
@@ -146,12 +147,11 @@ class Submitter(Conductor):
         listener: Listener | None,
     ) -> RunResult:
         async with self.feeds.hold(info.id):
-            # This copy of the run only checks the answer. It writes nothing, so it needs no lease.
-            copy = LiveRun(await replay(self.settings, self.layout, session, info), cast(Lease, None))
+            copy = LiveRun.without_lease(await replay(self.settings, self.layout, session, info))
             if answer is None:
                 await self.queue.ensure(session.id, info.id)
             else:
-                await answer_by_letter(self, copy, copy.answers.give(answer, request, known_up_to))
+                await answer_workers(self, copy, copy.answers.give(answer, request, known_up_to))
             return await self._see_out(copy, session.seq, listener)
 
     async def _see_out(self, live: LiveRun, after: int, listener: Listener | None) -> RunResult:

@@ -3,32 +3,23 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import TYPE_CHECKING
 
 from graphflow.engine.activation import Listener, tell
 from graphflow.engine.records import Finished
+from graphflow.engine.timing import pauses
 from graphflow.engine.work import Execution
-from graphflow.runtime.errors import AnswerError
 from graphflow.runtime.following import Item, follow
-from graphflow.runtime.letters import answer_letter
 from graphflow.runtime.live import LiveRun, returned
 from graphflow.runtime.outcome import Outcome
-from graphflow.runtime.requests import request_id
+from graphflow.runtime.remote_answers import AnswerByLetter
 from graphflow.runtime.result import RunResult
 from graphflow.stores.backend import Unavailable
 
 if TYPE_CHECKING:
     from graphflow.distributed.submitter import Submitter
-
-
-def pauses(longest: float = 0.1) -> Iterator[float]:
-    """The seconds between looks at something that usually comes at once."""
-    pause = 0.004
-    while True:
-        yield pause
-        pause = min(pause * 2, longest)
 
 
 async def result_at_rest(submitter: Submitter, run_id: str, after: int, listener: Listener | None) -> RunResult:
@@ -49,24 +40,17 @@ async def result_at_rest(submitter: Submitter, run_id: str, after: int, listener
         except Unavailable:
             await asyncio.sleep(next(waits))
             continue
-        if (ended := state.machine.ended) and after >= state.first + len(state.records) - 1:
+        if (ended := state.machine.ended) and after >= state.seq:
             result = RunResult(ended.status, state.scope, state.machine, state.records)
             return returned(Outcome(ended.status, ended.node, ended.message), result)
 
 
-async def answer_by_letter(submitter: Submitter, copy: LiveRun, request: Execution) -> None:
+async def answer_workers(submitter: Submitter, copy: LiveRun, request: Execution) -> None:
     """Get the answer that `copy` has accepted to the worker that holds the run. Raises `AnswerError` if it loses."""
-    scope, store, app = copy.state.scope, submitter.settings.store, submitter.settings.app
-    decided, name = copy.scheduler.decided[request], request_id(scope, request)
-    event = decided.sent[0][1] if isinstance(decided, Finished) else None
-    assert event is not None
-    # The key is the request's, so that the store takes one letter for it.
-    letter = answer_letter(store, f"request:{name}", event, decided.at, name)
-    lost = AnswerError(f"the run {scope.run_id} has no open request {name}; it may have been answered already")
-    if not await store.post(app, scope.session_id, letter):
-        raise lost
+    scope, letter = copy.state.scope, AnswerByLetter(copy, request)
+    await letter.post()
     await submitter.wake(scope.session_id, scope.run_id)  # its worker may have let go before the letter came
-    after, waits = copy.state.first + len(copy.state.records) - 1, pauses()
+    after, waits = copy.state.seq, pauses()
     while not await _finishes(follow(submitter, scope.run_id, after), request):
         state, info = await submitter.look(scope.run_id)
         if info.status == "failed":
@@ -74,8 +58,8 @@ async def answer_by_letter(submitter: Submitter, copy: LiveRun, request: Executi
         if info.status == "cancelled" or request.key not in state.machine.waiting:
             break
         await asyncio.sleep(next(waits))
-    if any(each.key == letter.key for each in await store.inbox(app, scope.session_id)):
-        raise lost
+    if await letter.is_unread():
+        raise letter.lost
 
 
 async def _finishes(items: AsyncGenerator[Item, None], execution: Execution) -> bool:

@@ -1,9 +1,9 @@
-"""A timeout that runs only while there is work that counts towards it."""
+"""Timing of waits: a timeout that runs only while work counts towards it, and the pauses between polls."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 
 class Countdown:
@@ -49,3 +49,11 @@ class Countdown:
             self._expire()
         elif self._workers > 0:
             self._timer = self._loop.call_later(left, self._check)
+
+
+def pauses(longest: float = 0.1) -> Iterator[float]:
+    """The seconds between looks at something that usually comes at once."""
+    pause = 0.004
+    while True:
+        yield pause
+        pause = min(pause * 2, longest)

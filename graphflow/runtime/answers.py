@@ -13,7 +13,7 @@ from graphflow.engine.store import Letter
 from graphflow.engine.work import Execution
 from graphflow.events import ControlEvent, Expired
 from graphflow.graph.routing import OutputError
-from graphflow.runtime.errors import AnswerError
+from graphflow.runtime.errors import AnswerError, no_open_request
 from graphflow.runtime.inputs import to_answer
 from graphflow.runtime.outcome import Cancelled
 from graphflow.runtime.requests import OpenRequests, asked, due_at, request_id
@@ -121,7 +121,7 @@ class Answers:
         if request is not None:
             for execution in self._open(str(request)):
                 return execution
-            raise AnswerError(f"the run {run.run_id} has no open request {request}; it may have been answered already")
+            raise no_open_request(run.run_id, request)
         choices = [each for each in self._open() if each.asked[0] < known_up_to]
         if not choices:
             raise AnswerError(f"the run {run.run_id} is not waiting for an answer; it may have been answered already")

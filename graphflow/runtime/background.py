@@ -10,7 +10,7 @@ from graphflow.engine.records import Finished, Key, Record
 from graphflow.engine.store import StoreError
 from graphflow.engine.threads import outlast
 from graphflow.events import DisplayEvent
-from graphflow.runtime.errors import Conflict, RunError
+from graphflow.runtime.errors import RunError, runner_closed
 from graphflow.runtime.feeds import Feeds
 
 _log = logging.getLogger("graphflow")
@@ -47,7 +47,7 @@ class Background:
         await asyncio.wait([task, receipt.signed], return_when=asyncio.FIRST_COMPLETED)
         if not receipt.signed.done():
             if task.cancelled():
-                raise Conflict("the runner has been closed")
+                raise runner_closed()
             task.result()
         return run_id
 

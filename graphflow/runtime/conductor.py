@@ -18,7 +18,14 @@ from graphflow.graph.routing import OutputError
 from graphflow.resources.config import Configs
 from graphflow.runtime.background import Receipt
 from graphflow.runtime.checkpoints import load_ledger
-from graphflow.runtime.errors import AnswerError, Conflict, InputError, NotFound, SessionPaused
+from graphflow.runtime.errors import (
+    AnswerError,
+    Conflict,
+    InputError,
+    SessionPaused,
+    no_such_run,
+    runner_closed,
+)
 from graphflow.runtime.feeds import Feeds
 from graphflow.runtime.live import FINAL, Interrupted, LiveRun
 from graphflow.runtime.orders import Order, check_user, initial_state
@@ -174,7 +181,7 @@ class Conductor:
         info = await self._info(run_id)
         session = await self._store.session(self._app, info.session)
         if session is None:
-            raise NotFound(f"{self._app} has no run {run_id!r}")
+            raise no_such_run(self._app, run_id)
         return session, info
 
     async def look(self, run_id: str) -> tuple[RunState, RunInfo]:
@@ -191,7 +198,7 @@ class Conductor:
     async def _info(self, run_id: str) -> RunInfo:
         info = await self._store.run(self._app, run_id)
         if info is None:
-            raise NotFound(f"{self._app} has no run {run_id!r}")
+            raise no_such_run(self._app, run_id)
         return info
 
     def _is_attended(self, run: RunInfo) -> bool:
@@ -294,7 +301,7 @@ class Conductor:
         if feed := self.feeds.held.get(scope.run_id):
             live.listen(feed)
         if self.is_closing:
-            raise Conflict("the runner has been closed")
+            raise runner_closed()
         self.live[scope.run_id] = live
         self._resize_room()
         driving = live.drive(opening, live.state.runnable() if ready is None else ready, self.poll)

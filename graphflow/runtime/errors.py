@@ -55,3 +55,19 @@ class SessionPaused(Conflict):
         )
         self.run_id = run_id
         self.requests = list(requests)
+
+
+def no_such_run(app: str, run_id: str) -> NotFound:
+    return NotFound(f"{app} has no run {run_id!r}")
+
+
+def no_such_session(app: str, session: str) -> NotFound:
+    return NotFound(f"{app} has no session {session!r}")
+
+
+def no_open_request(run_id: str, request: str) -> AnswerError:
+    return AnswerError(f"the run {run_id} has no open request {request}; it may have been answered already")
+
+
+def runner_closed() -> Conflict:
+    return Conflict("the runner has been closed")

@@ -11,7 +11,7 @@ from graphflow.engine.records import Ended, Record
 from graphflow.engine.repeats import read_records
 from graphflow.engine.store import RunInfo
 from graphflow.events import DisplayEvent
-from graphflow.runtime.errors import Conflict, InputError, NotFound
+from graphflow.runtime.errors import InputError, NotFound, runner_closed
 from graphflow.runtime.feeds import DroppedEvent, Feed
 from graphflow.runtime.replay import last_seq
 
@@ -120,7 +120,7 @@ class _Follower:
             if feed.head < self._last:
                 feed.reach(self._last)  # its notice has had its time, and is taken to be lost
         if self._conductor.is_closing:
-            raise Conflict("the runner has been closed")
+            raise runner_closed()
         if feed.head > max(self._heard, self._last) or asyncio.get_running_loop().time() >= self._look_at - 1e-3:
             await self.look()
         else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from functools import cached_property
+from typing import Self, cast
 
 from graphflow.engine.activation import Listener
 from graphflow.engine.journal import Journal
@@ -49,6 +50,11 @@ class LiveRun:
         self.journal = Journal(state.scope, lease, state.first, state.records, encoder)
         self.scheduler = Scheduler(state.scope, state.machine, self.journal)
         self.scheduler.on_request = self._on_request
+
+    @classmethod
+    def without_lease(cls, state: RunState) -> Self:
+        """A copy of a run that someone else holds. It can check an answer, and must write nothing."""
+        return cls(state, cast(Lease, None))
 
     @cached_property
     def answers(self) -> Answers:
@@ -133,8 +139,7 @@ class LiveRun:
             due = self.answers.earliest_deadline()
         elif outcome.status in FINAL and not self.is_temporary:
             unsaved = state.unsaved_bytes + self.journal.bytes_written
-            seq = state.first + len(state.records)
-            checkpoint = checkpoint_if_worthwhile(scope.settings.store, scope.ledger, seq, unsaved)
+            checkpoint = checkpoint_if_worthwhile(scope.settings.store, scope.ledger, state.seq + 1, unsaved)
         if outcome.status == "cancelled":
             from graphflow.runtime.letters import cancel_key
 

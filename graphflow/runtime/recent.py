@@ -36,8 +36,7 @@ class Recent:
 
     def keep(self, state: RunState) -> None:
         """The run has paused or finished, and all its records are committed."""
-        scope, ended, left = state.scope, state.machine.ended, self._left
-        seq = state.first + len(state.records) - 1
+        scope, ended, seq, left = state.scope, state.machine.ended, state.seq, self._left
         if ended and seq >= FEWEST_RECORDS:
             paused = _afresh(state, scope.ledger) if ended.status == "paused" else None
             left.pop(scope.session_id, None)

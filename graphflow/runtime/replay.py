@@ -36,6 +36,11 @@ class RunState:
     is_at_rest: bool = False
     """Whether it is known to have nothing to do but wait for answers."""
 
+    @property
+    def seq(self) -> int:
+        """The number of its last record in the session."""
+        return self.first + len(self.records) - 1
+
     def runnable(self) -> Iterable[Execution]:
         """What to start. Of a run at rest one request is enough, since it has the inbox and all deadlines watched."""
         return list(islice(self.machine.waiting.values(), 1)) if self.is_at_rest else self.machine.runnable()

@@ -17,7 +17,7 @@ from graphflow.events import ControlEvent
 from graphflow.graph.model import Graph
 from graphflow.resources.artifacts import ArtifactView
 from graphflow.runtime.checkpoints import changes_in, load_ledger, make_checkpoint
-from graphflow.runtime.errors import Conflict, NotFound
+from graphflow.runtime.errors import Conflict, NotFound, no_such_session
 from graphflow.runtime.inputs import check_id
 from graphflow.runtime.replay import last_seq
 
@@ -73,7 +73,7 @@ class Session:
 async def find_session(store: Store, app: str, session: str) -> SessionInfo:
     info = await store.session(app, session)
     if info is None:
-        raise NotFound(f"{app} has no session {session!r}")
+        raise no_such_session(app, session)
     return info
 
 

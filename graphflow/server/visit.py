@@ -15,7 +15,7 @@ from graphflow.agents.events import Confirmation
 from graphflow.engine.store import RunInfo, SessionInfo
 from graphflow.events import ControlEvent, Expired, UserMessageEvent
 from graphflow.graph.model import EventType
-from graphflow.runtime.errors import InputError, NotFound, WrongUser
+from graphflow.runtime.errors import InputError, WrongUser, no_such_run, no_such_session
 from graphflow.runtime.inputs import start_event, to_event
 from graphflow.runtime.runner import Runner
 from graphflow.server import shapes
@@ -65,13 +65,13 @@ class Visit:
     async def session(self, session: str) -> SessionInfo:
         info = await self.runner.store.session(self.runner.app, session)
         if info is None or not self.sees(info):
-            raise NotFound(f"{self.runner.app} has no session {session!r}")
+            raise no_such_session(self.runner.app, session)
         return info
 
     async def run(self, run_id: str) -> tuple[SessionInfo, RunInfo]:
         session, run = await self.runner.conductor.locate(run_id)
         if not self.sees(session):
-            raise NotFound(f"{self.runner.app} has no run {run_id!r}")
+            raise no_such_run(self.runner.app, run_id)
         return session, run
 
     async def start(self, order: shapes.StartRun) -> str:
