@@ -4,7 +4,7 @@ Only the limits that would cut a workload short are lifted, as they are for the 
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -127,30 +127,25 @@ async def concurrent(n: int, tmp_dir: Path) -> w.Run:
 
 
 async def agent(n: int, tmp_dir: Path) -> w.Run:
-    from google.genai import types
-
-    from graphflow import Agent, BaseLlm, LlmRequest, LlmResponse
+    from graphflow import Agent, LlmRequest
+    from graphflow.testing import ScriptedModel, call
 
     async def add_one(value: int) -> int:
         """Add one to a number."""
         return value + 1
 
-    class Scripted(BaseLlm):
-        async def generate_content_async(
-            self, llm_request: LlmRequest, stream: bool = False
-        ) -> AsyncGenerator[LlmResponse, None]:
-            done = len(llm_request.contents) // 2
-            if done < n:
-                call = types.FunctionCall(id=f"c{done}", name="add_one", args={"value": done})
-                part = types.Part(function_call=call)
-            else:
-                part = types.Part(text=str(llm_request.contents[-1].parts[0].function_response.response["result"]))
-            yield LlmResponse(types.Content(role="model", parts=[part]))
+    def reply(request: LlmRequest) -> Any:
+        done = len(request.contents) // 2
+        if done < n:
+            return call("add_one", value=done)
+        return str(request.contents[-1].parts[0].function_response.response["result"])
 
-    flow = Agent(name="counter", model=Scripted(), instruction="Count.", tools=[add_one])
+    model = ScriptedModel([reply] * (n + 1))
+    flow = Agent(name="counter", model=model, instruction="Count.", tools=[add_one])
     opened = await w.RESOURCES.enter_async_context(Runner(flow, max_steps=None, max_model_calls=None))
 
     async def run() -> int:
+        model.requests.clear()
         return int((await opened.run("count")).text)
 
     return run

@@ -14,7 +14,7 @@ from graphflow.engine.work import Execution, Frame
 from graphflow.events import UserMessageEvent
 from graphflow.resources.artifacts import ArtifactError, Artifacts
 from graphflow.resources.binding import Binding, MissingResource
-from graphflow.resources.deferred import messages, types
+from graphflow.resources.deferred import contents, messages, types
 from graphflow.resources.history import SESSION_LOG, Chat, own_log, thread_name
 from graphflow.resources.model_calls import config_of
 
@@ -87,7 +87,7 @@ class InvocationContext:
         """The same, as a model gets it."""
         message = self.user_message
         if content := getattr(message, "content", None):
-            return messages.from_user(messages.read_content(content).parts or [])
+            return contents.from_user(messages.read_content(content).parts or [])
         return messages.user_content(message.text, message.attachments)
 
     def get_artifact(self, name: str, version: int | None = None) -> str | bytes | None:
@@ -113,7 +113,7 @@ class InvocationContext:
         """ADK's spelling of `get_artifact`, which gives a `Part`."""
         content = self.get_artifact(filename, version)
         if not isinstance(content, bytes):
-            return None if content is None else messages.text_part(content)
+            return None if content is None else contents.text_part(content)
         mime_type = self._artifacts.versions(filename)[-1 if version is None else version]["mime_type"]
         return types.Part.from_bytes(data=content, mime_type=mime_type or "application/octet-stream")
 

@@ -58,7 +58,7 @@ def reply_of(guest: Member, ending: ControlEvent, context: InvocationContext) ->
     result = result_of(ending)
     text = ending.final_message or ("" if result is None else to_json(result).decode())
     if text:
-        chat.add(activation, "answer", messages.from_model(text), guest.name)
+        chat.add(activation, "answer", messages.answer(text), guest.name)
     reply = AgentReply(agent=guest.name, final_message=text, result=result)
     turns.note_output(context, reply, [text])
     return reply

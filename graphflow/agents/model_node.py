@@ -17,7 +17,7 @@ from graphflow.agents.turns import TURN
 from graphflow.events import ControlEvent
 from graphflow.models import LOCAL_CALL_ID, LlmRequest, LlmResponse, OnChunk, check_reply
 from graphflow.resources import model_calls
-from graphflow.resources.deferred import messages, types
+from graphflow.resources.deferred import contents, messages, types
 
 _DONE = Done()
 _CODE_BLOCK = re.compile(r"^ *```(?:python3?|py|tool_code)[ \t\r]*\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
@@ -30,7 +30,7 @@ async def plan(prompter: Prompter, event: ControlEvent, context: InvocationConte
     activation, chat = context.activation, context.chat
     response = await _ask(prompter, context, model_calls.shown_by(activation, as_thought=True), False)
     if response.text:
-        chat.add(activation, "private", messages.from_model(response.text))
+        chat.add(activation, "private", messages.answer(response.text))
         chat.add(activation, "private", messages.user_content(_CARRY_OUT))
     return TURN
 
@@ -46,7 +46,7 @@ async def reply(prompter: Prompter, event: ControlEvent, context: InvocationCont
     executor = agent.code_executor
     if executor and not executor.is_built_in and (block := _CODE_BLOCK.search(response.text)):
         # What follows the block was written without knowing its output.
-        chat.add(activation, "reply", messages.from_model(response.text[: block.end()]))
+        chat.add(activation, "reply", messages.answer(response.text[: block.end()]))
         return CodeEvent(agent=agent.name, code=block[1])
     if schema := agent.output_schema:
         try:
@@ -111,7 +111,7 @@ def _calls(context: InvocationContext, content: types.Content) -> list[ToolCallE
             call_id = call.id
             if not call_id or call_id in calls:
                 call_id = f"{LOCAL_CALL_ID}{event_id}-{len(calls)}"
-                part = part.model_copy(update={"function_call": call.model_copy(update={"id": call_id})})
+                part = contents.changed(part, function_call=contents.changed(call, id=call_id))
             calls[call_id] = ToolCallEvent(
                 agent=chat.author,
                 tool=call.name or "",
@@ -122,6 +122,6 @@ def _calls(context: InvocationContext, content: types.Content) -> list[ToolCallE
             )
         parts.append(part)
     if not all(map(operator.is_, parts, content.parts or ())):
-        content = content.model_copy(update={"parts": parts})
+        content = contents.changed(content, parts=parts)
     chat.add(context.activation, "reply", content)
     return list(calls.values())

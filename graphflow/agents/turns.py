@@ -12,7 +12,7 @@ from graphflow.agents.context import InvocationContext
 from graphflow.agents.errors import AgentError
 from graphflow.agents.events import AgentReply, ContentMessageEvent, Done, TransferEvent, Turn
 from graphflow.events import ControlEvent, EscalationEvent, StopEvent, UserMessageEvent
-from graphflow.resources.deferred import messages, types
+from graphflow.resources.deferred import contents, messages, types
 from graphflow.resources.model_calls import faults, shown_by, unfenced
 
 if TYPE_CHECKING:
@@ -103,7 +103,7 @@ def note_output(context: InvocationContext, reply: AgentReply, said: list[str]) 
     """Keep a child's output for those after it, unless that is what it `said` last."""
     texts = [reply.final_message or "", *([] if reply.result is None else [to_json(reply.result).decode()])]
     if texts != said:
-        content = messages.from_user([messages.text_part(text) for text in texts])
+        content = contents.from_user([contents.text_part(text) for text in texts])
         context.chat.add(context.activation, "output", content, reply.agent)
 
 
@@ -144,7 +144,7 @@ async def finish(event: ControlEvent, context: InvocationContext) -> ControlEven
     ending: ControlEvent = event
     last = _last_output(context)
     if isinstance(event, Done):
-        text = event.output if event.text is None else say(context, messages.from_model(event.text))
+        text = event.output if event.text is None else say(context, messages.answer(event.text))
         if event.escalate is not None:
             ending = EscalationEvent(reason=event.escalate)
         elif event.transfer is not None:

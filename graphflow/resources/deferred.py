@@ -16,7 +16,9 @@ class _Deferred:
 if TYPE_CHECKING:
     from google.genai import types as types
 
+    from graphflow.models import contents as contents
     from graphflow.resources import messages as messages
 else:
     types = _Deferred("google.genai.types")
+    contents = _Deferred("graphflow.models.contents")
     messages = _Deferred("graphflow.resources.messages")

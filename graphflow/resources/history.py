@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphflow.engine.activation import Activation
 from graphflow.engine.records import SpaceName
+from graphflow.resources.deferred import contents as plain
 from graphflow.resources.deferred import messages, types
 
 if TYPE_CHECKING:
@@ -202,12 +203,12 @@ class Chat:
         reply, found = answered.reply, []
         for call, result in zip(reply.calls, answered.results, strict=True):
             if result is None:
-                content = messages.from_user([messages.result_part(call.id, call.name, _NO_RESULT)])
+                content = plain.from_user([plain.result_part(call.id, call.name, _NO_RESULT)])
                 result = messages.Message(kind="result", author=reply.author, thread="", turn=0, content=content)
             shown = result.content if reply.author == self.author else result.as_context
             assert shown is not None
             found.append(shown)
-        return found[0] if len(found) == 1 else messages.from_user([p for each in found for p in each.parts or ()])
+        return found[0] if len(found) == 1 else plain.from_user([p for each in found for p in each.parts or ()])
 
 
 def _is_answer(content: types.Content) -> bool:

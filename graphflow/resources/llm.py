@@ -16,7 +16,7 @@ from graphflow.events import UserMessageEvent
 from graphflow.models import MODEL_RETRY, BaseLlm, LlmRequest, LlmResponse, ModelError
 from graphflow.resources import model_calls
 from graphflow.resources.binding import Binding
-from graphflow.resources.deferred import messages, types
+from graphflow.resources.deferred import contents, messages, types
 from graphflow.resources.history import SESSION_LOG, Chat, own_log, thread_name
 from graphflow.resources.model_calls import Model
 
@@ -111,7 +111,7 @@ class Llm:
         if history:
             chat.add(activation, "input", question, "user")
             chat.add(activation, "answer", response.content)
-            self._said += question, messages.from_model(response.text)
+            self._said += question, messages.answer(response.text)
         return value
 
     def _log(self) -> tuple[SpaceName, str]:
@@ -170,5 +170,5 @@ def _as_content(prompt: object) -> types.Content:
     if isinstance(prompt, UserMessageEvent):
         return messages.user_content(prompt.text, prompt.attachments)
     if isinstance(prompt, types.Content):
-        return messages.from_user(messages.private_copy(prompt).parts or [])
+        return contents.from_user(messages.private_copy(prompt).parts or [])
     raise TypeError(f"A prompt is a text, a UserMessageEvent or a types.Content, not {type(prompt).__name__}.")

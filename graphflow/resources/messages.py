@@ -5,22 +5,17 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, Literal, TypeVar
+from typing import Literal
 
 from google.genai import types
-from pydantic import BaseModel
 
 from graphflow.events import Attachment, Frozen
+from graphflow.models.contents import from_model, from_user, text_part
 from graphflow.models.history import as_json
 
 Kind = Literal["input", "answer", "reply", "result", "private", "handover", "output"]
 Branch = tuple[tuple[int, int], ...]
 """The parallel flows around an agent, outermost first: each one's frame, and which of its children this is."""
-
-_PART = types.Part()
-_RESPONSE = types.FunctionResponse()
-_CONTENT = types.Content()
-Model = TypeVar("Model", bound=BaseModel)
 
 
 class Message(Frozen):
@@ -78,30 +73,8 @@ def _attributed(part: types.Part, author: str) -> types.Part | None:
     return text_part(f"For context: [{author}] {deed}")
 
 
-def _filled(blank: Model, **values: Any) -> Model:
-    """Costs a tenth of what google.genai's validators do, or `model_construct` with so many fields. These need none."""
-    model = object.__new__(type(blank))
-    object.__setattr__(model, "__dict__", blank.__dict__ | values)
-    object.__setattr__(model, "__pydantic_fields_set__", set(values))
-    object.__setattr__(model, "__pydantic_extra__", None)
-    object.__setattr__(model, "__pydantic_private__", None)
-    return model
-
-
-def text_part(text: str) -> types.Part:
-    return _filled(_PART, text=text)
-
-
-def result_part(call_id: str | None, tool: str | None, response: dict[str, Any]) -> types.Part:
-    return _filled(_PART, function_response=_filled(_RESPONSE, id=call_id, name=tool, response=response))
-
-
-def from_user(parts: list[types.Part]) -> types.Content:
-    return _filled(_CONTENT, role="user", parts=parts)
-
-
-def from_model(text: str) -> types.Content:
-    return _filled(_CONTENT, role="model", parts=[text_part(text)])
+def answer(text: str) -> types.Content:
+    return from_model([text_part(text)])
 
 
 def user_content(text: str, attachments: Iterable[Attachment] = ()) -> types.Content:

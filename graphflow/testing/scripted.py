@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from graphflow.errors import GraphflowError
 from graphflow.events import Usage
 from graphflow.models import BaseLlm, LlmRequest, LlmResponse
+from graphflow.models.contents import call_part, from_model, text_part
 
 Piece: TypeAlias = str | types.Part | BaseModel | dict[str, Any]
 Reply: TypeAlias = Piece | Sequence[Piece] | types.Content | LlmResponse | BaseException | type[BaseException]
@@ -27,7 +28,7 @@ class ScriptExhausted(GraphflowError, AssertionError):
 
 def call(name: str, /, **args: Any) -> types.Part:
     """A call to the tool `name`, for a script. Like Gemini's, it has no id."""
-    return types.Part(function_call=types.FunctionCall(name=name, args=args))
+    return call_part(name, args)
 
 
 class ScriptedModel(BaseLlm):
@@ -81,7 +82,7 @@ def _prepared(reply: Reply) -> LlmResponse | BaseException:
         return reply
     if not isinstance(reply, types.Content):
         pieces = reply if isinstance(reply, list | tuple) else [reply]
-        reply = types.Content(role="model", parts=[_part(piece) for piece in pieces])
+        reply = from_model([_part(piece) for piece in pieces])
     return LlmResponse(reply, usage=_ONE_CALL)
 
 
@@ -89,7 +90,7 @@ def _part(piece: object) -> types.Part:
     if isinstance(piece, types.Part):
         return piece
     if isinstance(piece, str):
-        return types.Part(text=piece)
+        return text_part(piece)
     if isinstance(piece, BaseModel):
         return types.Part(text=piece.model_dump_json(by_alias=True))
     if isinstance(piece, dict):

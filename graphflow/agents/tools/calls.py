@@ -28,7 +28,7 @@ from graphflow.agents.tools.base import BaseTool, InvalidArguments
 from graphflow.agents.tools.function import RESOURCE
 from graphflow.events import ControlEvent
 from graphflow.graph.text import suggestion
-from graphflow.resources.deferred import messages
+from graphflow.resources.deferred import contents
 
 
 async def run_tool(tool: BaseTool, call: Call, context: InvocationContext, **resources: Any) -> ToolResultEvent:
@@ -170,7 +170,7 @@ def _record(
     call: Call, context: InvocationContext, response: dict[str, Any], outcome: Outcome, **actions: Any
 ) -> ToolResultEvent:
     """The result goes in the history with the node's own record, so the model learns of it even if a sibling fails."""
-    content = messages.from_user([messages.result_part(call.call_id, call.tool, response)])
+    content = contents.from_user([contents.result_part(call.call_id, call.tool, response)])
     context.chat.add(context.activation, "result", content, index=call.index)
     return ToolResultEvent(
         agent=call.agent,
