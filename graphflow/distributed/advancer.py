@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
-from graphflow.distributed.stalls import StallWatch
+from graphflow.distributed.freezes import FreezeWatch
 from graphflow.distributed.submitter import Submitter
 from graphflow.engine.activation import Activation, Listener
 from graphflow.engine.records import Record
@@ -25,7 +25,7 @@ from graphflow.runtime.run_configs import restored_configs
 from graphflow.stores.backend import Unavailable
 
 _SHORTEST_TIMER = 0.05
-_stalls_before_lease: ContextVar[int] = ContextVar("stalls_before_lease")
+_freezes_before_lease: ContextVar[int] = ContextVar("freezes_before_lease")
 
 
 class Advancer(Conductor):
@@ -34,10 +34,10 @@ class Advancer(Conductor):
         super().__init__(settings, submitter.layout, submitter.configs, True)
         self._intercept = submitter.settings.intercept
         self._relay = submitter.relay
-        self._stalls = StallWatch(submitter.queue.patience / 2)
+        self._freezes = FreezeWatch(submitter.queue.patience / 2)
 
     async def close(self) -> None:
-        self._stalls.close()
+        self._freezes.close()
         await super().close()
 
     async def advance(self, session: str, run_id: str, is_handed_over: bool) -> float | None:
@@ -62,7 +62,7 @@ class Advancer(Conductor):
         """The holder is the submitter, about to let go, or a worker that may be dead. None if the run is over."""
         waits = pauses()
         while True:
-            _stalls_before_lease.set(self._stalls.count())
+            _freezes_before_lease.set(self._freezes.count())
             if lease := await self._store.try_acquire(self._app, session):
                 return lease
             await asyncio.sleep(next(waits))
@@ -71,11 +71,11 @@ class Advancer(Conductor):
                 return None
 
     async def _fence(self, activation: Activation, proceed: Callable[[], Awaitable[Any]]) -> Any:
-        """After a stall another worker may have the run, and may have committed this very node.
+        """After a freeze another worker may have the run, and may have committed this very node.
 
         The store would refuse the record, but only after the node had acted. So the lease is taken anew first.
         """
-        if self._stalls.count() != _stalls_before_lease.get():
+        if self._freezes.count() != _freezes_before_lease.get():
             reason = Interrupted("its worker stood still for so long that its lease may have run out")
             self.live[activation.run.run_id].scheduler.stop(reason)
             raise reason

@@ -6,8 +6,8 @@ import threading
 import time
 
 
-class StallWatch:
-    """It has a thread, as the store's leases do, so a blocked event loop is no stall."""
+class FreezeWatch:
+    """It has a thread, as the store's leases do, so a blocked event loop is no freeze."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
@@ -15,7 +15,7 @@ class StallWatch:
         self._seen = time.time()  # a monotonic clock may stand still with the machine
         self._lock = threading.Lock()
         self._closed = threading.Event()
-        threading.Thread(target=self._watch, name="graphflow-stall-watch", daemon=True).start()
+        threading.Thread(target=self._watch, name="graphflow-freeze-watch", daemon=True).start()
 
     def count(self) -> int:
         """How often it has stood still for longer than `seconds`, up to this very moment."""
