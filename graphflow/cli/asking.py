@@ -8,13 +8,13 @@ from typing import Any
 
 from pydantic.fields import FieldInfo
 
-from graphflow.cli.inputs import MAX_INPUT_BYTES, asked_fields, choices, decoded, field_value, offered, read_answer
+from graphflow.cli.inputs import MAX_INPUT_BYTES, asked_fields, choices, decoded, field_value, read_answer
 from graphflow.cli.terminal import as_json, clean, note
 from graphflow.events import ControlEvent, InputRequest
 from graphflow.graph import hints
 from graphflow.graph.model import EventType
 from graphflow.runtime.errors import AnswerError
-from graphflow.runtime.inputs import to_event
+from graphflow.runtime.inputs import offered, to_event
 from graphflow.runtime.requests import Request
 
 _YES_OR_NO = ("y", "yes", "true", "n", "no", "false")

@@ -7,13 +7,13 @@ from typing import Unpack
 
 from graphflow.cli.asking import read_line, show_request
 from graphflow.cli.failures import CliError, Exit, report
-from graphflow.cli.inputs import offered, read_answer, with_locale
+from graphflow.cli.inputs import read_answer, with_locale
 from graphflow.cli.sitting import Sitting
 from graphflow.cli.terminal import note, show
 from graphflow.cli.transcript import Transcript
 from graphflow.events import ControlEvent
 from graphflow.runtime.errors import AnswerError, InputError
-from graphflow.runtime.inputs import start_event
+from graphflow.runtime.inputs import offered, start_event
 from graphflow.runtime.options import RunOptions
 from graphflow.runtime.orders import new_id
 from graphflow.runtime.requests import Request

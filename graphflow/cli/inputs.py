@@ -12,11 +12,11 @@ from pydantic.fields import FieldInfo
 
 from graphflow.cli.failures import CliError
 from graphflow.cli.terminal import note
-from graphflow.events import ControlEvent, Expired, UserMessageEvent
+from graphflow.events import ControlEvent, UserMessageEvent
 from graphflow.graph import hints
 from graphflow.graph.model import EventType, Graph
 from graphflow.runtime.errors import AnswerError, InputError
-from graphflow.runtime.inputs import start_event, takes_text, to_event
+from graphflow.runtime.inputs import offered, start_event, takes_text, to_event
 
 MAX_INPUT_BYTES = 64 * 2**20
 
@@ -71,11 +71,6 @@ def _text_or_fields(graph: Graph, text: str | None) -> Any:
     if text is None or not text.lstrip().startswith("{") or graph.start_events == (UserMessageEvent,):
         return text
     return read_object(text, "the input")
-
-
-def offered(types: Sequence[EventType]) -> list[EventType]:
-    """Only the clock answers with `Expired`."""
-    return [each for each in types if each is not Expired]
 
 
 def asked_fields(event: EventType) -> dict[str, FieldInfo]:

@@ -8,10 +8,11 @@ from dataclasses import asdict
 from typing import Any
 
 from graphflow.cli.asking import show_request
-from graphflow.cli.inputs import offered, template
+from graphflow.cli.inputs import template
 from graphflow.cli.options import RunnerFlags
 from graphflow.cli.terminal import as_json, count, note, one_line
 from graphflow.events import ExceptionEvent, StopEvent
+from graphflow.runtime.inputs import offered
 from graphflow.runtime.requests import Request
 from graphflow.runtime.result import RunResult
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from textwrap import indent
 
 from graphflow.cli.terminal import Part, as_json, one_line, show
-from graphflow.engine.records import Failed, Finished, Record, new_events
+from graphflow.engine.records import Failed, Finished, Record, execution_id, new_events
 from graphflow.events import ChunkEvent, ControlEvent, DisplayEvent, ThoughtEvent
 from graphflow.graph.model import Graph
 
@@ -61,8 +61,7 @@ class Transcript:
             self._stream(item)
         elif not isinstance(item, DisplayEvent):
             if isinstance(item, Finished | Failed):
-                frame, name, ordinal = item.key
-                self._close(f"{name}#{frame}.{ordinal}", counts=isinstance(item, Finished))
+                self._close(execution_id(item.key), counts=isinstance(item, Finished))
             if isinstance(item, Failed) and item.verdict == "retry":
                 self._queue.append([(f"  {item.key[1]} tries again after {one_line(item.message)}", "yellow")])
             if self._has_agents:

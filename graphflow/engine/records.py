@@ -124,3 +124,9 @@ def new_events(record: Record) -> list[ControlEvent]:
     if isinstance(record, Started) or (isinstance(record, Finished | Entered) and not record.echo):
         return [event for _, event, _ in record.sent if event is not None]
     return []
+
+
+def execution_id(key: Key) -> str:
+    """How display events, spans and the HTTP API name an execution."""
+    frame, name, ordinal = key
+    return f"{name}#{frame}.{ordinal}"

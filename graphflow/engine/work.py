@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from graphflow.engine.layout import Layout, Site
-from graphflow.engine.records import Failed, Key
+from graphflow.engine.records import Failed, Key, execution_id
 from graphflow.events import ControlEvent, ExceptionEvent
 from graphflow.graph.model import START
 
@@ -82,8 +82,7 @@ class Execution(Cause):
     @property
     def id(self) -> str:
         """Unique within the run, and the same after a resume."""
-        frame, name, ordinal = self.key
-        return f"{name}#{frame}.{ordinal}"
+        return execution_id(self.key)
 
 
 class Frame:

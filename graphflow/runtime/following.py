@@ -13,7 +13,7 @@ from graphflow.engine.store import RunInfo
 from graphflow.events import DisplayEvent
 from graphflow.runtime.errors import InputError, NotFound, runner_closed
 from graphflow.runtime.feeds import DroppedEvent, Feed
-from graphflow.runtime.replay import last_seq
+from graphflow.runtime.replay import find_last_seq
 
 if TYPE_CHECKING:
     from graphflow.runtime.conductor import Conductor
@@ -81,8 +81,7 @@ class _Follower:
         session = await self._store.session(run.app, run.session)
         if session is None:
             raise NotFound(f"the run {run.id} was deleted while it was being followed")
-        runs = [] if session.run == run.id else await self._store.runs(run.app, session=run.session)
-        last, self._last = self._last, last_seq(runs, run, session.seq)
+        last, self._last = self._last, await find_last_seq(self._store, session, run)
         if not feed.head and conductor.feeds.relay:
             feed.reach(self._last)
         if last < self._last <= self.position:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -38,7 +38,12 @@ def start_event(graph: Graph, value: Any) -> ControlEvent:
 
 def to_answer(value: Any, types: Sequence[EventType]) -> ControlEvent:
     """`Expired` has no fields, so an empty dict would pass for it. It is taken only as the event itself."""
-    return to_event(value, [each for each in types if each is not Expired or isinstance(value, Expired)])
+    return to_event(value, types if isinstance(value, Expired) else offered(types))
+
+
+def offered(types: Iterable[EventType]) -> list[EventType]:
+    """The answers that a person can give: only the clock answers with `Expired`."""
+    return [each for each in types if each is not Expired]
 
 
 def takes_text(graph: Graph) -> bool:

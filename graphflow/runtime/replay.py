@@ -13,7 +13,7 @@ from graphflow.engine.layout import Layout
 from graphflow.engine.machine import Machine
 from graphflow.engine.records import Record, Started
 from graphflow.engine.repeats import read_records
-from graphflow.engine.store import RunInfo, SessionInfo
+from graphflow.engine.store import RunInfo, SessionInfo, Store
 from graphflow.engine.work import OBJECTS_PER_EXECUTION, Execution
 from graphflow.graph.collector import Room
 from graphflow.runtime.checkpoints import load_ledger
@@ -51,12 +51,17 @@ def last_seq(runs: Iterable[RunInfo], run: RunInfo, seq: int) -> int:
     return min((each.first - 1 for each in runs if each.first > run.first), default=seq)
 
 
+async def find_last_seq(store: Store, session: SessionInfo, run: RunInfo) -> int:
+    """`last_seq`, reading the session's other runs only if this is not its latest."""
+    runs = [] if session.run == run.id else await store.runs(run.app, session=run.session)
+    return last_seq(runs, run, session.seq)
+
+
 async def replay(settings: Settings, layout: Layout, session: SessionInfo, run: RunInfo) -> RunState:
     """Raises `FlowChanged` if the flow is no longer as the run used it."""
     store, app = settings.store, settings.app
     ledger, unsaved_bytes = await load_ledger(store, app, session.id, run.first - 1)
-    runs = [] if session.run == run.id else await store.runs(app, session=session.id)
-    payloads, size = await read_records(store, app, session.id, run.first - 1, last_seq(runs, run, session.seq))
+    payloads, size = await read_records(store, app, session.id, run.first - 1, await find_last_seq(store, session, run))
     state = RunState(RunScope(settings, session.id, session.user, run.id, ledger), Machine(layout), run.first)
     machine = state.machine
     from graphflow.engine.decoding import Replayer, readable

@@ -8,7 +8,7 @@ from typing import Any
 
 from graphflow.engine.decoding import StoredEvent
 from graphflow.engine.faults import FlowChanged
-from graphflow.engine.records import Ended, Entered, Failed, Finished, Key, Record, new_events
+from graphflow.engine.records import Ended, Entered, Failed, Finished, Record, execution_id, new_events
 from graphflow.engine.store import RunInfo
 from graphflow.events import ChunkEvent, DisplayEvent, Event, ExceptionEvent, ThoughtEvent, Usage
 from graphflow.runtime.feeds import DroppedEvent
@@ -44,7 +44,7 @@ def without_exceptions(value: Any) -> Any:
 def record_view(seq: int, record: Record, show_errors: bool) -> View:
     view: View = {"type": type(record).__name__.lower(), "seq": seq, "at": record.at}
     if isinstance(record, Finished | Entered | Failed):
-        view |= {"node": record.key[1], "execution": _execution(record.key), "began": record.began}
+        view |= {"node": record.key[1], "execution": execution_id(record.key), "began": record.began}
     if isinstance(record, Failed):
         message = record.message if show_errors else None
         view |= {"will_retry": record.verdict == "retry", "error_type": record.error_type, "message": message}
@@ -53,11 +53,6 @@ def record_view(seq: int, record: Record, show_errors: bool) -> View:
     view["events"] = [event_view(each, show_errors) for each in new_events(record)]
     view["messages"] = list(_said(record))
     return view
-
-
-def _execution(key: Key) -> str:
-    frame, name, ordinal = key
-    return f"{name}#{frame}.{ordinal}"
 
 
 def _said(record: Record) -> Iterator[View]:

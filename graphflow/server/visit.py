@@ -13,10 +13,10 @@ from pydantic import ValidationError
 
 from graphflow.agents.events import Confirmation
 from graphflow.engine.store import RunInfo, SessionInfo
-from graphflow.events import ControlEvent, Expired, UserMessageEvent
+from graphflow.events import ControlEvent, UserMessageEvent
 from graphflow.graph.model import EventType
 from graphflow.runtime.errors import InputError, WrongUser, no_such_run, no_such_session
-from graphflow.runtime.inputs import start_event, to_event
+from graphflow.runtime.inputs import offered, start_event, to_event
 from graphflow.runtime.runner import Runner
 from graphflow.server import shapes
 from graphflow.server.access import User
@@ -110,7 +110,7 @@ class Visit:
         if not self.user.may_answer:
             raise Refusal(403, "you may not answer requests")
         try:
-            event = to_event(answer, [each for each in types if each is not Expired])
+            event = to_event(answer, offered(types))
         except ValueError as error:
             raise Refusal(422, f"the answer does not fit: {error}") from None
         return event.model_copy(update={"by": self.user.id}) if isinstance(event, Confirmation) else event

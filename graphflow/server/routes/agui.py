@@ -21,7 +21,6 @@ from graphflow.server.visit import Visit, Visiting
 
 router = APIRouter(tags=["AG-UI"])
 _FORWARDED = ("input", "profile", "locale", "if_paused")
-_ANY_TYPE = "application/octet-stream"
 
 
 @router.post("/agui", response_class=Response, responses={200: STREAM})

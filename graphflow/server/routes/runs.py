@@ -7,7 +7,7 @@ from fastapi import APIRouter, Header, Query, Request, Response
 
 from graphflow.engine.store import RunStatus
 from graphflow.runtime.errors import Conflict
-from graphflow.runtime.replay import last_seq
+from graphflow.runtime.replay import find_last_seq
 from graphflow.server import shapes
 from graphflow.server.encoding import Json
 from graphflow.server.refusals import Refusal
@@ -79,10 +79,8 @@ async def follow_run(
     seq = int(record)
     if seq > session.seq:
         raise Refusal(422, f"the run {run_id} has sent no message with that id")
-    if seq and run.status != "running":
-        runs = [] if session.run == run.id else await visit.runner.store.runs(run.app, session=run.session)
-        if seq >= last_seq(runs, run, session.seq):
-            return Response(status_code=204)  # the one answer after which an EventSource does not come back
+    if seq and run.status != "running" and seq >= await find_last_seq(visit.runner.store, session, run):
+        return Response(status_code=204)  # the one answer after which an EventSource does not come back
     return EventStream(run_frames(visit, run_id, seq, int(shown or 0)))
 
 
