@@ -67,7 +67,7 @@ class Encoder:
                     raise RecordError(
                         f"two event classes are called {cls.__name__}; rename one, so that records differ"
                     )
-                entry: dict[str, Any] = {"type": name, "to": [edge_name(edge, layout) for edge in edges]}
+                entry: dict[str, Any] = {"type": name, "to": [_stored_target(edge, layout) for edge in edges]}
                 entries.append(entry)
                 self._note_uses(cls, router, layout, edges, uses)
             if many:
@@ -133,7 +133,7 @@ def route_of(record: Started | Finished | Entered, execution: Execution | None, 
     return site.router, site.layout
 
 
-def edge_name(edge: Edge, layout: Layout) -> Any:
+def _stored_target(edge: Edge, layout: Layout) -> Any:
     """The target's name, with the parameter if the target has another that the same event could go to."""
     if edge.target == END:
         return None

@@ -34,7 +34,7 @@ def fate_of(failed: Execution, handlers: Sequence[str] | None = None) -> list[st
 
 
 def fate_after(handler: Execution) -> list[str]:
-    """The further steps of the failure that a handler was given and did not take. None, for any other node."""
+    """The further steps of the failure that a handler was given and did not take. Any other node has none."""
     failure = handler.handling
     return fate_of(failure.execution, failure.handlers) if failure else []
 

@@ -9,6 +9,9 @@ from pydantic import BaseModel
 
 Model = TypeVar("Model", bound=BaseModel)
 
+NO_RESULT = {"error": "This call was interrupted and has no result."}
+"""What a model is told in place of a result that never came."""
+
 _PART = types.Part()
 _CALL = types.FunctionCall()
 _RESPONSE = types.FunctionResponse()

@@ -179,12 +179,14 @@ def _own_id(call: types.FunctionCall) -> str | None:
 
 def _result(paired: Call) -> types.Part:
     fields = {"id": _own_id(paired.call), "name": paired.call.name, "response": paired.response}
-    return _BLANK_PART.model_copy(update={"function_response": (paired.result or _NO_RESULT).model_copy(update=fields)})
+    return _BLANK_PART.model_copy(
+        update={"function_response": (paired.result or _BLANK_RESULT).model_copy(update=fields)}
+    )
 
 
 # Copying one of google-genai's models is several times cheaper than building one.
 _BLANK_PART = types.Part()
-_NO_RESULT = types.FunctionResponse()
+_BLANK_RESULT = types.FunctionResponse()
 
 
 def _read(response: types.GenerateContentResponse, reply: LlmResponse) -> list[types.Part]:

@@ -14,9 +14,10 @@ from typing import Any
 from google.genai import types
 from pydantic_core import to_json
 
+from graphflow.models.contents import NO_RESULT
+
 _SEAL = b"graphflow:"
 _VALID_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
-_NO_RESULT = {"error": "This call was interrupted and has no result."}
 
 
 @dataclass(slots=True)
@@ -29,7 +30,7 @@ class Call:
 
     @property
     def response(self) -> dict[str, Any]:
-        return (self.result.response or {}) if self.result else _NO_RESULT
+        return (self.result.response or {}) if self.result else NO_RESULT
 
     @property
     def files(self) -> list[types.FunctionResponsePart]:

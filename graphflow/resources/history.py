@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from graphflow.resources.messages import Branch, Kind, Message
 
 SESSION_LOG: tuple[SpaceName, str] = ("session", "history")
-_NO_RESULT = {"error": "This call was interrupted and has no result."}
 
 
 def own_log(frame: int) -> tuple[SpaceName, str]:
@@ -203,7 +202,7 @@ class Chat:
         reply, found = answered.reply, []
         for call, result in zip(reply.calls, answered.results, strict=True):
             if result is None:
-                content = plain.from_user([plain.result_part(call.id, call.name, _NO_RESULT)])
+                content = plain.from_user([plain.result_part(call.id, call.name, plain.NO_RESULT)])
                 result = messages.Message(kind="result", author=reply.author, thread="", turn=0, content=content)
             shown = result.content if reply.author == self.author else result.as_context
             assert shown is not None

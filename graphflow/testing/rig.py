@@ -18,10 +18,9 @@ from graphflow.engine.layout import layout_of
 from graphflow.engine.threads import thread_stand_in
 from graphflow.graph.compiler import compile
 from graphflow.graph.model import Flow, Graph, Node, Shape
-from graphflow.graph.text import suggestion
 from graphflow.runtime.errors import InputError
 from graphflow.runtime.inputs import start_event
-from graphflow.runtime.options import RunnerOptions
+from graphflow.runtime.options import RunnerOptions, check_names
 from graphflow.runtime.runner import Runner
 from graphflow.testing import isolation
 from graphflow.testing.choices import outside_event
@@ -241,8 +240,7 @@ def _check_options(options: Mapping[str, Any]) -> None:
     for name in options:
         if name in _OURS:
             raise CheckError(f"check takes no {name}=, since it {_OURS[name]}")
-        if name not in known:
-            raise TypeError(f"check has no option {name!r}. {suggestion(name, sorted(known - _OURS.keys()))}")
+    check_names("check", options, known.difference(_OURS))
 
 
 def mentions_of(graph: Graph) -> Mentions:
