@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from graphflow.agents.errors import AgentError
-from graphflow.engine.threads import in_thread
+from graphflow.engine.threads import call_plain
 from graphflow.graph import hints
 
 if TYPE_CHECKING:
@@ -27,12 +27,7 @@ _ADK_NAMES = {"callback_context": "invocation_context", "tool_response": "respon
 
 def awaitable(func: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
     """The function as an async one. A plain one runs in a thread, so that it cannot block other runs."""
-    return func if hints.is_async(func) else partial(_off_loop, func)
-
-
-async def _off_loop(func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    value = await in_thread(func, *args, **kwargs)
-    return await value if inspect.isawaitable(value) else value
+    return func if hints.is_async(func) else partial(call_plain, func)
 
 
 def as_list(given: Any) -> list[Any]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
 from collections.abc import Awaitable, Sequence
 from functools import partial
 from typing import Any
@@ -22,7 +21,7 @@ from graphflow.engine.faults import (
 from graphflow.engine.records import Effects, Entered, Failed, Finished
 from graphflow.engine.retries import delay_before_next
 from graphflow.engine.stalls import stall
-from graphflow.engine.threads import in_thread
+from graphflow.engine.threads import call_plain
 from graphflow.engine.timing import Countdown
 from graphflow.engine.work import Execution, Frame
 from graphflow.events import ControlEvent, StopEvent, UserMessageEvent
@@ -159,13 +158,8 @@ class Attempts:
 
 
 def _invoke(body: Body, args: dict[str, Any]) -> Awaitable[Any]:
-    call: Awaitable[Any] = body.call(**args) if body.is_async else _blocking(body, args)
+    call: Awaitable[Any] = body.call(**args) if body.is_async else call_plain(body.call, **args)
     return call
-
-
-async def _blocking(body: Body, args: dict[str, Any]) -> Any:
-    value = await in_thread(body.call, **args)
-    return await value if inspect.isawaitable(value) else value
 
 
 async def _within(seconds: float, call: Awaitable[Any], activation: Activation) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import functools
+import inspect
 import os
 from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -29,6 +30,12 @@ def _pool(process: int) -> ThreadPoolExecutor:
     # asyncio's own pool has a few threads for each core, which would make waiting nodes queue behind each other.
     # A forked process has none of its parent's threads, so each process gets its own.
     return ThreadPoolExecutor(MAX_THREADS, "graphflow")
+
+
+async def call_plain(func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a user's function that is not `async def`. It may still return an awaitable, as a wrapper of one does."""
+    value = await in_thread(func, *args, **kwargs)
+    return await value if inspect.isawaitable(value) else value
 
 
 async def in_thread(func: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
