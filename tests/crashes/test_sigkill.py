@@ -15,9 +15,9 @@ from tests.crashes.scenario import Scenario, complete
 from tests.flows import A, Go, flow
 from tests.services import with_options
 
-# Children are forked from a process that has done the imports, so that hundreds of them take seconds.
+# Children are forked from a process that has run the flow once, so that hundreds of them take seconds.
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(["google.genai.types", "tenacity", "psycopg", "valkey", __name__])
+processes.set_forkserver_preload(["psycopg", "valkey", "tests.crashes.warm", __name__])
 
 
 def victim(url, first_run, log, fuse, delay):
