@@ -102,8 +102,10 @@ class Attempts:
         activation.countdowns = self.countdowns
         for name, provide in settings.providers.get(body, ()):
             activation.arguments[name] = provide(activation)
-        proceed = partial(_invoke, body, activation.arguments)
-        call = settings.intercept(activation, proceed) if settings.intercept else proceed()
+        if settings.intercept:
+            call = settings.intercept(activation, partial(_invoke, body, activation.arguments))
+        else:
+            call = _invoke(body, activation.arguments)
         return _within(timeout, call, activation) if timeout else call
 
     def _close(self) -> Activation | None:

@@ -157,7 +157,9 @@ class Machine:
     def _matched(
         self, frame: Frame, node: Node, args: dict[str, Any], ticket: Any, causes: Sequence[Cause], fault: str | None
     ) -> None:
-        execution = self._offer(frame, frame.layout.sites[node.name], args, ticket, merged(causes))
+        execution = self._offer(
+            frame, frame.layout.sites[node.name], args, ticket, causes[0] if len(causes) == 1 else merged(causes)
+        )
         if fault and execution:
             execution.fault = fault
 

@@ -42,12 +42,16 @@ class Cause:
 
 def merged(causes: Sequence[Cause]) -> Cause:
     """A join's cause: its trigger's item, the longest chain, and what its inputs agree on."""
-    if len(causes) == 1:
-        return causes[0]
     cause = causes[0].copy()
-    cause.steps = max([each.steps for each in causes])
-    cause.model_calls = max([each.model_calls for each in causes])
-    if trails := [each.trail for each in causes[1:] if each.trail]:
+    trails = []
+    for each in causes[1:]:
+        if each.steps > cause.steps:
+            cause.steps = each.steps
+        if each.model_calls > cause.model_calls:
+            cause.model_calls = each.model_calls
+        if each.trail:
+            trails.append(each.trail)
+    if trails:
         agreed = {key: event for trail in trails for key, event in trail.items()}
         disputed = {key for trail in trails for key, event in trail.items() if agreed[key] is not event}
         cause.trail = {key: event for key, event in agreed.items() if key not in disputed} | dict(cause.trail or {})

@@ -121,7 +121,10 @@ class Router:
             return isinstance(value, tuple) and len(value) == len(shape) and all(map(self._fits, shape, value))
         types, many = self.node.outlets[shape]
         if many:
-            return isinstance(value, list) and all(issubclass(each, types) for each in set(map(type, value)))
+            if not isinstance(value, list):
+                return False
+            others = set(map(type, value)).difference(types)
+            return not others or all(issubclass(each, types) for each in others)
         return isinstance(value, types)
 
     def _send(self, outlet: int, value: Any) -> list[Sent]:

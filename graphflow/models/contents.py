@@ -16,16 +16,19 @@ _PART = types.Part()
 _CALL = types.FunctionCall()
 _RESPONSE = types.FunctionResponse()
 _CONTENT = types.Content()
-_set = object.__setattr__
+_set_values, _set_given, _set_extra, _set_private = (
+    vars(BaseModel)[slot].__set__
+    for slot in ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
+)
 
 
 def changed(model: Model, **values: Any) -> Model:
     """`model_copy(update=...)` at a third of its cost, for a model with no extra fields or private attributes."""
     copy = object.__new__(type(model))
-    _set(copy, "__dict__", model.__dict__ | values)
-    _set(copy, "__pydantic_fields_set__", {*model.__pydantic_fields_set__, *values})
-    _set(copy, "__pydantic_extra__", None)
-    _set(copy, "__pydantic_private__", None)
+    _set_values(copy, model.__dict__ | values)
+    _set_given(copy, model.__pydantic_fields_set__.union(values))
+    _set_extra(copy, None)
+    _set_private(copy, None)
     return copy
 
 

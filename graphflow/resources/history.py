@@ -34,6 +34,7 @@ class _Round:
     """A reply that calls tools, the results so far, and where in the request they go."""
 
     reply: Message
+    calls: list[types.FunctionCall]
     results: list[Message | None]
     position: int
 
@@ -189,8 +190,8 @@ class Chat:
                 # As the provider put it at the time. Without it the two would merge, and so would their thoughts.
                 contents.append(messages.user_content("Continue."))
             contents.append(content)
-            if kind == "reply" and message.calls:
-                opened = _Round(message, [None] * len(message.calls), len(contents))
+            if kind == "reply" and (calls := message.calls):
+                opened = _Round(message, calls, [None] * len(calls), len(contents))
                 rounds[message.thread, message.turn] = opened
                 changed.append(opened)
                 contents.append(content)  # holds the place of the results
@@ -200,7 +201,7 @@ class Chat:
     def _results(self, answered: _Round) -> types.Content:
         """One message with a reply's results, in the order of its calls."""
         reply, found = answered.reply, []
-        for call, result in zip(reply.calls, answered.results, strict=True):
+        for call, result in zip(answered.calls, answered.results, strict=True):
             if result is None:
                 content = plain.from_user([plain.result_part(call.id, call.name, plain.NO_RESULT)])
                 result = messages.Message(kind="result", author=reply.author, thread="", turn=0, content=content)

@@ -42,7 +42,7 @@ class Message(Frozen):
     def text(self) -> str:
         return text_of(self.content)
 
-    @cached_property
+    @property
     def calls(self) -> list[types.FunctionCall]:
         return [part.function_call for part in self.parts if part.function_call]
 

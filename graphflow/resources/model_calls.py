@@ -32,7 +32,9 @@ def config_of(binding: Binding, activation: Activation) -> Any:
 def choose_model(model: Model | None, binding: Binding, activation: Activation) -> BaseLlm | None:
     """The runner's model if it has one, else this one."""
     chosen = model if binding.supplies.model is None else binding.supplies.model
-    if callable(chosen) and not isinstance(chosen, BaseLlm):
+    if isinstance(chosen, BaseLlm):
+        return chosen
+    if callable(chosen):
         chosen = chosen(config_of(binding, activation))
     return None if chosen is None else _named(chosen) if isinstance(chosen, str) else resolve(chosen)
 

@@ -160,7 +160,7 @@ class _Use(NamedTuple):
 @functools.lru_cache(maxsize=1024)
 def _read(code: CodeType) -> tuple[list[_Use], list[list[_Use]]]:
     """All that the code uses, and what stands together in each comparison."""
-    instructions = list(dis.get_instructions(code))
+    instructions = [each for each in dis.get_instructions(code) if each.opname != "PUSH_NULL"]  # its place varies
     tests = [each for each in instructions if each.opname in ("COMPARE_OP", "CONTAINS_OP") or each.argval in _TESTS]
     spans = [span for each in tests if (span := _span(each))]
     comparisons: list[list[_Use]] = [[] for _ in spans]

@@ -27,7 +27,7 @@ def snippet(
     fixtures: list[str] = []
     literals: list[str] = []
     if caller and (function := next((each for each in reversed(nodes) if isinstance(each, _FUNCTIONS)), None)):
-        own = caller.f_locals
+        own = dict(caller.f_locals)
         setup, unbound = _setup(function, nodes, (_loaded(call) - {"replay", "story"}) & own.keys(), set(own))
         for name in sorted(unbound):
             if _is_literal(own[name]):

@@ -32,7 +32,9 @@ from graphflow.resources.deferred import contents
 
 
 async def run_tool(tool: BaseTool, call: Call, context: InvocationContext, **resources: Any) -> ToolResultEvent:
-    inner = ToolContext(context, call, {name.removeprefix(RESOURCE): value for name, value in resources.items()})
+    if resources:
+        resources = {name.removeprefix(RESOURCE): value for name, value in resources.items()}
+    inner = ToolContext(context, call, resources)
     supplied, args = context.binding.supplies.resources, _own(call.args)
     outcome: Outcome = "skipped"
     try:
