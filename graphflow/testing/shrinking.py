@@ -124,7 +124,7 @@ def _joined(story: Story, turn: int, last_reply: str) -> Story:
 def _with_fewer_items(story: Story, name: str, turn: int) -> Iterator[Story]:
     """Leave an item out of a start event's list, and with it that round of the nodes that it may have fanned out to."""
     ((event, fields),) = story[name].items()
-    slow = {place[2] for key in story if key.endswith(" is delayed") and (place := _NAME.fullmatch(key))}
+    slow = {place[2]: story[key] for key in story if key.endswith(" is delayed") and (place := _NAME.fullmatch(key))}
     for key, items in fields.items():
         for index in range(min(len(items), _MAX_ITEMS) if isinstance(items, list) else 0):
             shorter = {**story, name: {event: {**fields, key: items[:index] + items[index + 1 :]}}}
@@ -133,6 +133,8 @@ def _with_fewer_items(story: Story, name: str, turn: int) -> Iterator[Story]:
             yield shorter
             # With fewer items, it may be another one that must be slow.
             yield _renamed(shorter, lambda at, node, count: (at, node, count + (at == turn and node in slow)))
+            prompt = {choice: value for choice, value in shorter.items() if not choice.endswith(" is delayed")}
+            yield from ({**prompt, f"{turn}:{node} is delayed": delay} for node, delay in slow.items())
 
 
 def _counts(story: Story, turn: int) -> dict[str, int]:
