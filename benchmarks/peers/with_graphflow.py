@@ -32,12 +32,16 @@ class Doubled(ControlEvent):
     value: int
 
 
+class Done(StopEvent):
+    value: int
+
+
 async def increment(count: Count) -> Count:
     return Count(value=count.value + 1)
 
 
-async def finish(count: Count) -> StopEvent:
-    return StopEvent(result=count.value + 1)
+async def finish(count: Count) -> Done:
+    return Done(value=count.value + 1)
 
 
 async def sleep_and_increment(count: Count) -> Count:
@@ -45,9 +49,9 @@ async def sleep_and_increment(count: Count) -> Count:
     return Count(value=count.value + 1)
 
 
-async def sleep_and_finish(count: Count) -> StopEvent:
+async def sleep_and_finish(count: Count) -> Done:
     await asyncio.sleep(w.CONCURRENT_SLEEP)
-    return StopEvent(result=count.value + 1)
+    return Done(value=count.value + 1)
 
 
 def linear(length: int, node: Callable[..., Any] = increment, last: Callable[..., Any] = finish) -> Graph:
@@ -69,15 +73,15 @@ async def runner(flow: Any, start: Callable[[], Any] = lambda: Count(value=0), *
     await opened.pending()  # connects to the store, which the peers also do untimed
 
     async def run() -> int:
-        return (await opened.run(start())).output.result
+        return (await opened.run(start())).output.value
 
     return run
 
 
-def counter(n: int) -> Callable[[Count], Awaitable[Count | StopEvent]]:
-    async def tick(count: Count) -> Count | StopEvent:
+def counter(n: int) -> Callable[[Count], Awaitable[Count | Done]]:
+    async def tick(count: Count) -> Count | Done:
         value = count.value + 1
-        return Count(value=value) if value < n else StopEvent(result=value)
+        return Count(value=value) if value < n else Done(value=value)
 
     return tick
 
@@ -89,9 +93,9 @@ async def loop(n: int, tmp_dir: Path) -> w.Run:
 async def loop_of_steps(n: int, tmp_dir: Path) -> w.Run:
     class Loop(Workflow):
         @step
-        async def tick(self, event: Size | Count) -> Count | StopEvent:
+        async def tick(self, event: Size | Count) -> Count | Done:
             value = event.value + 1 if type(event) is Count else 1
-            return Count(value=value) if value < n else StopEvent(result=value)
+            return Count(value=value) if value < n else Done(value=value)
 
     return await runner(Loop, lambda: Size(n=n))
 
@@ -104,7 +108,7 @@ async def chain_without_a_runner(n: int, tmp_dir: Path) -> w.Run:
     graph = linear(w.CHAIN_NODES)
 
     async def once() -> int:
-        return (await graphflow.run(graph, Count(value=0))).output.result
+        return (await graphflow.run(graph, Count(value=0))).output.value
 
     return w.sequentially(once, n)
 
@@ -116,8 +120,8 @@ async def fanout(n: int, tmp_dir: Path) -> w.Run:
     async def double(item: Item) -> Doubled:
         return Doubled(value=2 * item.value)
 
-    async def join(results: list[Doubled]) -> StopEvent:
-        return StopEvent(result=sum(result.value for result in results))
+    async def join(results: list[Doubled]) -> Done:
+        return Done(value=sum(result.value for result in results))
 
     return await runner(GraphBuilder("fanout").add_node(emit).add_node(double).add_node(join), lambda: Size(n=n))
 
@@ -152,10 +156,10 @@ async def agent(n: int, tmp_dir: Path) -> w.Run:
 
 
 async def durable(n: int, tmp_dir: Path, *, chat: bool = False) -> w.Run:
-    async def say(count: Count, thread: ThreadContext) -> Count | StopEvent:
+    async def say(count: Count, thread: ThreadContext) -> Count | Done:
         value = count.value + 1
         await thread.update("history", lambda history: [*history, w.message(value)], [])
-        return Count(value=value) if value < n else StopEvent(result=len(await thread.get("history")))
+        return Count(value=value) if value < n else Done(value=len(await thread.get("history")))
 
     return await runner(cycle(say if chat else counter(n)), store=f"sqlite:///{tmp_dir / 'runs.db'}")
 

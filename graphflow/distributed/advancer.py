@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
@@ -105,7 +105,7 @@ class Advancer(Conductor):
         return live, None
 
     async def _drive(
-        self, live: LiveRun, opening: Record | None, listener: Listener | None, ready: Iterable[Execution] | None = None
+        self, live: LiveRun, opening: Record | None, listener: Listener | None, ready: Sequence[Execution] | None = None
     ) -> RunResult:
         live.interruptions = (Interrupted, LeaseLost, Unavailable)
         return await super()._drive(live, opening, listener, ready)

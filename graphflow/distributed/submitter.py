@@ -7,7 +7,7 @@ for that lease, so wherever a submitter dies, either nothing was committed or a 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import aclosing, suppress
 from typing import Any
 from weakref import WeakValueDictionary
@@ -123,7 +123,7 @@ class Submitter(Conductor):
                 await self.wake(info.session, info.id)
 
     async def _drive(
-        self, live: LiveRun, opening: Record | None, listener: Listener | None, ready: Iterable[Execution] | None = None
+        self, live: LiveRun, opening: Record | None, listener: Listener | None, ready: Sequence[Execution] | None = None
     ) -> RunResult:
         if self.is_closing:
             raise runner_closed()

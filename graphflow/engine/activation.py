@@ -74,7 +74,6 @@ class RunScope:
 
     start: ControlEvent
     configs: Mapping[str, Any]
-    exit_stack: AsyncExitStack | None = None
 
     def __init__(self, settings: Settings, session: str, user: str | None, run: str, ledger: Ledger) -> None:
         self.settings = settings
@@ -82,6 +81,7 @@ class RunScope:
         self.user = user
         self.run_id = run
         self.ledger = ledger
+        self.exit_stack: AsyncExitStack | None = None
         self.cells_before = ledger.cells["session"].copy()
         """The session's state as the run found it. Its records hold only the changes."""
         self.listeners: list[Listener] = []

@@ -39,7 +39,7 @@ class Attempts:
     def __init__(self, run: RunScope) -> None:
         self._run = run
         self._settings = run.settings
-        self._max_steps = run.settings.limits.max_steps or float("inf")
+        self._max_steps = run.settings.limits.max_steps or 0
         self._activation: Activation | None = None
         self._began = 0.0
         self.countdowns: Sequence[Countdown] = ()
@@ -52,13 +52,15 @@ class Attempts:
         self._activation = None
         site = execution.site
         node = site.node
-        if execution.steps > self._max_steps or execution.fault or node.policy.max_executions:
+        if 0 < self._max_steps < execution.steps or execution.fault or node.policy.max_executions:
             self._check_limits(execution)
-        if node.body is None:
-            return await (
-                self._enter(execution) if execution.child is None else self._leave(execution, execution.child)
-            )
-        value = await self._call(execution, node.body, execution.args, node.policy.timeout)
+        if (call := site.bare_call) and not self._settings.intercept:
+            value = await call(**execution.args)
+        elif node.body:
+            value = await self._call(execution, node.body, execution.args, node.policy.timeout)
+        else:
+            child = execution.child
+            return await (self._enter(execution) if child is None else self._leave(execution, child))
         if type(value) is list and (max_live := self._settings.limits.max_live) and len(value) > max_live:
             raise too_wide(max_live)  # before each item is routed
         if execution.handling is not None:
@@ -86,7 +88,7 @@ class Attempts:
     def _check_limits(self, execution: Execution) -> None:
         if execution.fault:
             raise JoinError(execution.fault)
-        if execution.steps > self._max_steps:
+        if 0 < self._max_steps < execution.steps:
             raise RunLimitError(f"the run passed max_steps={self._max_steps}; end the loop sooner, or raise the limit")
         limit = execution.site.node.policy.max_executions
         if limit and execution.key[2] >= limit:

@@ -25,6 +25,10 @@ class Site:
         self.is_side = node.name in graph.side_nodes
         self.takes_lists = any(port.mode == "list" for port in node.inputs)
         self.waits = node.body is None and node.graph is None
+        body = node.body
+        is_bare = body is not None and body.is_async and not (body.resources or policy.timeout or self.takes_lists)
+        self.bare_call = body.call if body and is_bare else None
+        """Its function, if that needs nothing around it: no resource, thread or timeout."""
         self.is_gated: bool = layout.is_limited or bool(policy.concurrency or policy.rate)
 
     @cached_property

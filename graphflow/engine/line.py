@@ -30,7 +30,7 @@ class Line(list[T]):
         return first
 
     def put_first(self, items: Sequence[T]) -> None:
-        self.extend(reversed(items))
+        self += items[::-1]
 
     def put_last(self, items: Sequence[T]) -> None:
         if not self:

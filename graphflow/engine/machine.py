@@ -5,7 +5,7 @@ It is pure and synchronous, and calls no user code, so a live run and a replayed
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -24,13 +24,13 @@ class Machine:
     """One run. Feed it the run's records in order, beginning with `Started`."""
 
     top: Frame
-    failure: Failure | None = None
-    """The failure that nothing took. All work is then held up but kept, so that a resume can go on from it."""
-    ended: Ended | None = None
-    """The `Ended` record, until the run is resumed."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
+        self.failure: Failure | None = None
+        """The failure that nothing took. All work is then held up but kept, so that a resume can go on from it."""
+        self.ended: Ended | None = None
+        """The `Ended` record, until the run is resumed."""
         self.frames: dict[int, Frame] = {}
         self.position = 0
         """How many records it has had."""
@@ -50,7 +50,20 @@ class Machine:
         self._ready = ready
         self._now = record.at
         if type(record) is Finished:
-            self._finish(record)
+            key = record.key
+            frame = self.frames[key[0]]
+            execution = frame.live[key]
+            if record.effects:
+                _count_model_calls(execution, record)
+            if execution.handling is None:
+                self._send(frame, execution, record.sent, execution, execution.site)
+                self._retire(execution)
+            else:
+                self._handled(execution, execution.handling, record)
+            if not frame.live:
+                self._settle(frame)
+        elif isinstance(record, Ended):
+            self.ended = record
         elif isinstance(record, Started):
             self.top = self._open(None, record.sent)
         elif isinstance(record, Entered):
@@ -61,8 +74,6 @@ class Machine:
             self._fail(record)
         elif isinstance(record, Resumed):
             self._resume()
-        elif isinstance(record, Ended):
-            self.ended = record
         self.position += 1
         return ready
 
@@ -96,7 +107,8 @@ class Machine:
             cause = parent.copy()
             cause.flight = cause.trail = None
         self._begin(frame, sent, cause, None)
-        self._settle(frame)
+        if not frame.live:
+            self._settle(frame)
         return frame
 
     def _begin(self, frame: Frame, sent: Sequence[Sent], cause: Cause, site: Site | None) -> None:
@@ -108,28 +120,16 @@ class Machine:
             frame.matcher = Matcher(frame.region.joins, partial(self._matched, frame))
         self._send(frame, None, sent, cause, site)
 
-    def _finish(self, record: Finished) -> None:
-        key = record.key
-        frame = self.frames[key[0]]
-        execution = frame.live[key]
-        if record.effects:
-            _count_model_calls(execution, record)
-        if execution.handling is None:
-            self._send(frame, execution, record.sent, execution, execution.site)
-            self._retire(execution)
-        else:
-            self._handled(execution, execution.handling, record)
-        if not frame.live:
-            self._settle(frame)
-
     def _send(
         self, frame: Frame, sender: Execution | None, sent: Sequence[Sent], cause: Cause, site: Site | None
     ) -> None:
         """Deliver a node's events (with no `sender`, the root's) along the edges that they took."""
         causes = None
+        offer: Callable[..., object] = self._spawn if frame.ending is None else self._offer
         limit = site.node.policy.max_in_flight if site else None
         if limit or frame.region.edges is not None:
             sent, cause, causes = _prepare(frame, sent, cause, site, limit)
+            offer = self._offer
         matcher = frame.matcher
         if matcher is not None:
             if sender is None:
@@ -138,17 +138,20 @@ class Machine:
                 matcher.finish(sender.ticket, sent, cause, causes)
         ending = None
         sites = frame.layout.sites
-        for index, (_, event, edges) in enumerate(sent):
+        index = -1
+        for _, event, edges in sent:
+            index += 1
             for edge in edges:
                 if edge.target == END:
                     ending = event if ending is None else ending
                 elif matcher is None:
-                    self._offer(
-                        frame, sites[edge.target], {edge.param: event}, None, causes[index] if causes else cause
-                    )
+                    offer(frame, sites[edge.target], {edge.param: event}, None, causes[index] if causes else cause)
         if ending is not None and frame.ending is None:
-            frame.ending, frame.ended_by = ending, cause
-            self._stop(frame, sender)
+            frame.ending = ending
+            if frame.parent:
+                frame.ended_by = cause.copy()  # not the execution, which would tie the frame into a cycle
+            if len(frame.live) > (sender is not None):
+                self._stop(frame, sender)
         while self._unwanted:
             tickets, self._unwanted = self._unwanted, []
             if matcher is not None:
@@ -177,17 +180,12 @@ class Machine:
         ordinal = frame.counts.get(name, 0)
         frame.counts[name] = ordinal + 1
         key = (frame.number, name, ordinal)
-        execution = frame.live[key] = Execution(key, site, frame, args, ticket, cause.steps + 1)
+        execution = frame.live[key] = Execution(key, site, frame, args, ticket, cause)
         self.live += 1
-        if cause.model_calls:
-            execution.model_calls = cause.model_calls
-        if cause.trail:
-            execution.trail = cause.trail
         if site.waits:
             execution.asked = self.position, self._now
             self.waiting[key] = execution
         if flight := cause.flight:
-            execution.flight = flight
             flight.board()
             if flight.holds(execution):
                 return execution

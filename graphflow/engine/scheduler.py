@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import Context, copy_context
 from functools import partial
 
@@ -39,21 +39,20 @@ _WIDE = 5000
 class Scheduler:
     """Drives one run until it has nothing left that it can do."""
 
-    on_request: Callable[[], None] | None = None
-    """Called when a request has been committed."""
-    on_record: Callable[[Execution, Finished | Entered | Failed], None] | None = None
-    """Called when the machine has had a record, before what that interrupted is stopped."""
-    abort: BaseException | None = None
-    """Why the run was ended from outside its graph: its timeout, a store's failure, a cancel."""
-    _is_driving = False
-    _room: Room | None = None
-    _passes: Passes | None = None
-    _countdown: Countdown | None = None
-
     def __init__(self, run: RunScope, machine: Machine, journal: Journal) -> None:
         self.run = run
         self.machine = machine
         self.journal = journal
+        self.on_request: Callable[[], None] | None = None
+        """Called when a request has been committed."""
+        self.on_record: Callable[[Execution, Finished | Entered | Failed], None] | None = None
+        """Called when the machine has had a record, before what that interrupted is stopped."""
+        self.abort: BaseException | None = None
+        """Why the run was ended from outside its graph: its timeout, a store's failure, a cancel."""
+        self._is_driving = False
+        self._room: Room | None = None
+        self._passes: Passes | None = None
+        self._countdown: Countdown | None = None
         self.running: dict[Execution, asyncio.Task[None]] = {}
         self._loop = asyncio.get_running_loop()
         self._context = copy_context()
@@ -79,16 +78,16 @@ class Scheduler:
         """What `decide` was given, and no lane has taken yet."""
         return self._decided
 
-    async def drive(self, ready: Iterable[Execution], timed: float = 0.0) -> None:
+    async def drive(self, ready: Sequence[Execution], timed: float = 0.0) -> None:
         """When this returns or raises, no task of the run is alive."""
         if timeout := self.run.settings.limits.timeout:
             self._countdown = Countdown(timeout, partial(self.stop, timed_out(timeout)), timed)
-        self._queue.put_last(list(ready))
+        self._queue.put_last(ready)
         self._is_driving = True
         try:
-            if (size := max(self.machine.live, len(self.machine.layout.sites))) > _WIDE:
-                self._make_room(size)
-            if not self.is_over:
+            if self.machine.live > _WIDE or len(self.machine.layout.sites) > _WIDE:
+                self._make_room(max(self.machine.live, len(self.machine.layout.sites)))
+            if not self._done.done():
                 self._widen()
             await self._done
         finally:
@@ -138,7 +137,7 @@ class Scheduler:
 
     def _widen(self) -> None:
         """Start spare lanes, doubling their number. They find work only if the present lanes come to wait."""
-        for _ in range(max(1, min(self._queue.length, len(self._lanes)))):
+        for _ in range(max(1, min(self._queue.length, len(self._lanes))) if self._lanes else 1):
             self._unstarted += 1
             self._lanes.add(self._loop.create_task(self._lane(), context=self._context.copy()))
 
@@ -155,8 +154,9 @@ class Scheduler:
             self.stop(error)
         finally:
             self._lanes.discard(task)
-            self._cancelled.pop(task, None)
-            if not self.is_over:
+            if self._cancelled:
+                self._cancelled.pop(task, None)
+            if not self._done.done():
                 if self._queue and not self._unstarted:
                     self._widen()
                 elif not self._lanes and not (self._passes and self._passes.waiting):
@@ -170,9 +170,12 @@ class Scheduler:
         queue, machine, journal, running = self._queue, self.machine, self.journal, self.running
         is_over, context, listeners = self._done.done, self._context, self.run.listeners
         attempts, on_record = Attempts(self.run), self.on_record
+        is_encoded = not self.run.settings.store.keeps_objects
+        is_timed, cancelling = self._countdown is not None, task.cancelling
         steps = 0
-        while queue and not is_over():
-            execution = queue.take()
+        in_hand: Execution | None = None
+        while (in_hand or queue) and not is_over():
+            execution, in_hand = in_hand or queue.take(), None
             if steps and (listeners or not steps % _STEPS_BETWEEN_YIELDS):
                 await asyncio.sleep(0)  # with its next work in hand, so that a spare lane finds the work behind it
                 if is_over():
@@ -193,7 +196,7 @@ class Scheduler:
             elif type(decided) is Failed:
                 decided.then = fate_of(execution)
 
-            countdowns = self._start_countdowns(execution.frame) if self._countdown or site.layout.is_timed else ()
+            countdowns = self._start_countdowns(execution.frame) if is_timed or site.layout.is_timed else ()
             attempts.countdowns = countdowns
             try:
                 delay = 0.0
@@ -208,7 +211,7 @@ class Scheduler:
                         made = made if made < _MANY_EVENTS else _executions(record.sent, site.layout)
                         if machine.live + made - 1 > self._width:
                             self._grow(machine.live + made - 1)
-                    payload = journal.encode(record, execution)
+                    payload = journal.encode(record, execution) if is_encoded else record
                 except (Exception, asyncio.CancelledError) as error:
                     if not execution.active or is_over():
                         return
@@ -239,13 +242,17 @@ class Scheduler:
                 if delay and not await self._back_off(execution, task, delay):
                     return
             finally:
-                for countdown in countdowns:
-                    countdown.stop()
+                if countdowns:
+                    _stop_all(countdowns)
 
-            if task.cancelling() or ((variables := copy_context()) and _differs(variables, context)):
+            if cancelling() or ((variables := copy_context()) and _differs(variables, context)):
                 queue.put_last(ready)
                 return  # a fresh lane goes on, so that no node sees the context variables that another one set
-            queue.put_first(ready)  # items in progress go before new ones
+            # Items in progress go before new ones.
+            if len(ready) == 1:
+                in_hand = ready[0]
+            else:
+                queue.put_first(ready)
             steps += 1
 
     def _grow(self, live: int) -> None:
@@ -323,6 +330,11 @@ class Scheduler:
         if subgraph.child and subgraph.child.live:
             now = self.run.settings.clock()
             self.decide(subgraph, failure_record(subgraph, timed_out(seconds), now - seconds, now))
+
+
+def _stop_all(countdowns: Sequence[Countdown]) -> None:
+    for countdown in countdowns:
+        countdown.stop()
 
 
 def _differs(context: Context, original: Context) -> bool:

@@ -21,23 +21,17 @@ Trail = Mapping[tuple[str, str], ControlEvent]
 """For each traced parameter, the latest event that was sent to it along a chain of causes."""
 
 
+@dataclass(slots=True, eq=False)
 class Cause:
-    """What is handed down a chain of causes. Rare fields are class defaults, so that they cost nothing until set."""
+    """What is handed down a chain of causes."""
 
-    steps = 0
-    model_calls = 0
+    steps: int = 0
+    model_calls: int = 0
     flight: Flight | None = None
     trail: Trail | None = None
 
     def copy(self) -> Cause:
-        cause = Cause()
-        cause.steps, cause.model_calls, cause.flight, cause.trail = (
-            self.steps,
-            self.model_calls,
-            self.flight,
-            self.trail,
-        )
-        return cause
+        return Cause(self.steps, self.model_calls, self.flight, self.trail)
 
 
 def merged(causes: Sequence[Cause]) -> Cause:
@@ -61,27 +55,45 @@ def merged(causes: Sequence[Cause]) -> Cause:
 class Execution(Cause):
     """One node with one set of inputs, from when it is ready until it is over."""
 
-    active = True
-    """False once it is over, and while a failure holds it up."""
-    attempts = 0
-    """How many attempts have failed."""
-    child: Frame | None = None
-    """A sub-graph node's frame, once it has entered it."""
-    handling: Failure | None = None
-    """The failure that a handler was given."""
-    fault: str | None = None
-    is_unwinding = False
-    """Its attempt has been cancelled, by its `timeout=` or by the scheduler, and has not yet ended."""
-    asked = (0, 0.0)
-    """The position and the time of the record that opened a request."""
+    # Slots and not class defaults, since CPython 3.11 does not specialise the reading of those.
+    __slots__ = (
+        "active",
+        "args",
+        "asked",
+        "attempts",
+        "child",
+        "fault",
+        "frame",
+        "handling",
+        "is_unwinding",
+        "key",
+        "site",
+        "ticket",
+    )
+    asked: tuple[int, float]
+    """For a request, the position and the time of the record that opened it."""
 
-    def __init__(self, key: Key, site: Site, frame: Frame, args: dict[str, Any], ticket: Any, steps: int) -> None:
+    def __init__(self, key: Key, site: Site, frame: Frame, args: dict[str, Any], ticket: Any, cause: Cause) -> None:
         self.key = key
         self.site = site
         self.frame = frame
         self.args = args
         self.ticket = ticket
-        self.steps = steps
+        self.steps = cause.steps + 1
+        self.model_calls = cause.model_calls
+        self.flight = cause.flight
+        self.trail = cause.trail
+        self.active = True
+        """False once it is over, and while a failure holds it up."""
+        self.attempts = 0
+        """How many attempts have failed."""
+        self.child: Frame | None = None
+        """A sub-graph node's frame, once it has entered it."""
+        self.handling: Failure | None = None
+        """The failure that a handler was given."""
+        self.fault: str | None = None
+        self.is_unwinding = False
+        """Its attempt has been cancelled, by its `timeout=` or by the scheduler, and has not yet ended."""
 
     @property
     def id(self) -> str:
@@ -92,17 +104,16 @@ class Execution(Cause):
 class Frame:
     """One run of a graph: the top one, or a sub-graph node's."""
 
-    matcher: Matcher | None = None
-    ending: ControlEvent | None = None
-    """The stop or escalation that won."""
-    ended_by: Cause | None = None
-
     def __init__(self, number: int, layout: Layout, parent: Execution | None, start: ControlEvent) -> None:
         self.number = number
         self.layout = layout
         self.parent = parent
         self.start = start
         self.region = layout.graph.regions[START]
+        self.matcher: Matcher | None = None
+        self.ending: ControlEvent | None = None
+        """The stop or escalation that won."""
+        self.ended_by: Cause | None = None
         self.live: dict[Key, Execution] = {}
         self.counts: dict[str, int] = {}
         self.tolerated: dict[str, int] = {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple, Protocol, runtime_checkable
 
 from graphflow.events import ControlEvent
@@ -209,7 +210,7 @@ class Graph:
     def joins(self) -> JoinPlan | None:
         return self.regions[START].joins
 
-    @property
+    @cached_property
     def start_events(self) -> tuple[EventType, ...]:
         return tuple(outlet.types[0] for outlet in self.start.outlets)
 

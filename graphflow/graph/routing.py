@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 from graphflow.errors import GraphflowError
 from graphflow.events import ControlEvent, Expired, InputRequest, StopEvent
@@ -16,7 +17,8 @@ class OutputError(GraphflowError):
     """A node returned what its annotation does not allow, or an event that no edge takes."""
 
 
-class _Route(NamedTuple):
+@dataclass(slots=True)
+class _Route:
     """The way out for one class of event. `fixed` is the edges taken, if that needs no look at the event."""
 
     outlet: int
@@ -45,7 +47,7 @@ class Router:
             return ()
         route = self._singles.get(type(value))
         if route is not None:
-            return ((route[0], value, route[2] or _guarded(route, value)),)
+            return ((route.outlet, value, route.fixed or _guarded(route, value)),)
         try:
             shape = self._shape_of(value)
         except OutputError:
@@ -135,7 +137,7 @@ class Router:
             if route is None or type(event) is not last:
                 last = type(event)
                 route = self._route(outlet, last)
-            sent.append((outlet, event, route[2] or _guarded(route, event)))
+            sent.append((outlet, event, route.fixed or _guarded(route, event)))
         return sent or [(outlet, None, ())]
 
     def _route(self, outlet: int, event: type) -> _Route:

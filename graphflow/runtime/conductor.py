@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 from graphflow.engine.activation import Listener, RunScope, Settings
@@ -217,8 +217,7 @@ class Conductor:
                 if self.live.get(run_id := live.state.scope.run_id) is live:
                     del self.live[run_id]
                     self._resize_room()
-                if "released" in live.__dict__:
-                    live.released.set()
+                live.mark_released()
 
     async def _next_turn(self, lease: Lease, order: Order) -> tuple[Ledger, int, int]:
         """Close what the session's last run left open, and load what the new one starts from."""
@@ -291,7 +290,7 @@ class Conductor:
         return live, opening
 
     async def _drive(
-        self, live: LiveRun, opening: Record | None, listener: Listener | None, ready: Iterable[Execution] | None = None
+        self, live: LiveRun, opening: Record | None, listener: Listener | None, ready: Sequence[Execution] | None = None
     ) -> RunResult:
         scope = live.state.scope
         if listener:
@@ -343,7 +342,8 @@ class Conductor:
 
     def _resize_room(self) -> None:
         """In steps, so that a runner with few runs leaves the garbage collector alone."""
-        self._room.resize(len(self.live) // _MANY_RUNS * _MANY_RUNS * _OBJECTS_FOR_A_RUN)
+        if len(self.live) >= _MANY_RUNS - 1:
+            self._room.resize(len(self.live) // _MANY_RUNS * _MANY_RUNS * _OBJECTS_FOR_A_RUN)
 
     def _poll_interval(self) -> float:
         return max(_POLL_SECONDS, len(self.live) / _POLLS_PER_SECOND)

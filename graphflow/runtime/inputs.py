@@ -20,7 +20,7 @@ def start_event(graph: Graph, value: Any) -> ControlEvent:
     """A front end may take other inputs too, through a function in its graph's `meta["convert_input"]`."""
     if convert := graph.meta.get("convert_input"):
         value = convert(value)
-    if isinstance(value, ControlEvent) and isinstance(value, graph.start_events):
+    if isinstance(value, graph.start_events):
         return value
     value = {} if value is None else value
     # A start event that a node sends, as to a sub-graph, is meant only if no other fits.

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
-from functools import cached_property
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Self, cast
 
 from graphflow.engine.activation import Listener
@@ -29,18 +28,20 @@ class Interrupted(Exception):
 
 
 class LiveRun:
-    result: RunResult | None = None
-    outcome: Outcome | None = None
-    answered: Execution | None = None
-    """The request that its caller reopened it to answer."""
     interruptions: tuple[type[Exception], ...] = (Interrupted,)
     """What leaves the run as a crash would, and does not fail it."""
-    is_temporary = False
-    _poll: asyncio.TimerHandle | None = None
 
     def __init__(self, state: RunState, lease: Lease) -> None:
         self.state = state
         self.lease = lease
+        self.result: RunResult | None = None
+        self.outcome: Outcome | None = None
+        self.answered: Execution | None = None
+        """The request that its caller reopened it to answer."""
+        self.is_temporary = False
+        self._answers: Answers | None = None
+        self._released: asyncio.Event | None = None
+        self._poll: asyncio.TimerHandle | None = None
         encoder = None
         if not state.scope.settings.store.keeps_objects:
             from graphflow.engine.encoding import Encoder
@@ -56,14 +57,20 @@ class LiveRun:
         """A copy of a run that someone else holds. It can check an answer, and must write nothing."""
         return cls(state, cast(Lease, None))
 
-    @cached_property
+    @property
     def answers(self) -> Answers:
-        return Answers(self.scheduler)
+        self._answers = self._answers or Answers(self.scheduler)
+        return self._answers
 
-    @cached_property
+    @property
     def released(self) -> asyncio.Event:
         """Set when the run has let go of its session. Only those who join a live run wait for it."""
-        return asyncio.Event()
+        self._released = self._released or asyncio.Event()
+        return self._released
+
+    def mark_released(self) -> None:
+        if self._released:
+            self._released.set()
 
     def listen(self, listener: Listener) -> None:
         """Have it hear the run from here on."""
@@ -89,14 +96,17 @@ class LiveRun:
         if commits[-1] is not None:
             await commits[-1]
 
-    async def drive(self, opening: Record | None, ready: Iterable[Execution], poll: Callable[[], float] | None) -> None:
+    async def drive(self, opening: Record | None, ready: Sequence[Execution], poll: Callable[[], float] | None) -> None:
         """Write the `opening` record, which the machine has had, and run until there is an `outcome`.
 
         `poll` gives the seconds until the next look at the inbox, if others can write to it.
         """
         scope, machine, scheduler = self.state.scope, self.state.machine, self.scheduler
         if opening:
-            await self._write(opening, "running")
+            if (committed := self._append(opening, "running")) is not None:
+                await committed
+            if scope.listeners:
+                self.journal.publish(len(self.journal.records))
         try:
             if poll:
                 self._poll_later(poll)
@@ -105,18 +115,21 @@ class LiveRun:
             scheduler.on_request = None
             if self._poll:
                 self._poll.cancel()
-            if "answers" in self.__dict__:
-                self.answers.close()
+            if self._answers:
+                self._answers.close()
             if scope.exit_stack:
                 await scope.exit_stack.aclose()
         abort = scheduler.abort
-        if isinstance(abort, self.interruptions):
+        if abort is not None and isinstance(abort, self.interruptions):
             return self.conclude(Outcome("running", None, f"the run was interrupted: {abort}"))
         if abort is not None and not isinstance(abort, Exception):
             raise abort
         outcome = outcome_of(machine, abort)
         try:
-            await self._end(outcome)
+            if (committed := self._end(outcome)) is not None:
+                await committed
+            if scope.listeners:
+                self.journal.publish(len(self.journal.records))
         except StoreError as error:
             outcome = outcome_of(machine, error) if outcome.status != "failed" else outcome
         return self.conclude(outcome)
@@ -131,7 +144,7 @@ class LiveRun:
         self.outcome = outcome
         self.result = RunResult(outcome.status, state.scope, state.machine, state.records, self.lease)
 
-    async def _end(self, outcome: Outcome) -> None:
+    def _end(self, outcome: Outcome) -> Awaitable[None] | None:
         state, scope = self.state, self.state.scope
         record = Ended(scope.settings.clock(), outcome.status, outcome.node, outcome.message, self.scheduler.timed)
         checkpoint = due = None
@@ -145,16 +158,9 @@ class LiveRun:
 
             record.effects = Effects(letter=cancel_key(scope.run_id))
         state.machine.apply(record)
-        await self._write(record, outcome.status, due, checkpoint)
+        committed = self._append(record, outcome.status, due, checkpoint)
         state.unsaved_bytes = 0 if checkpoint else state.unsaved_bytes + self.journal.bytes_written
-
-    async def _write(
-        self, record: Record, status: RunStatus, due: float | None = None, checkpoint: Checkpoint | None = None
-    ) -> None:
-        if (committed := self._append(record, status, due, checkpoint)) is not None:
-            await committed
-        if self.state.scope.listeners:
-            self.journal.publish(len(self.journal.records))
+        return committed
 
     def _append(
         self, record: Record, status: RunStatus, due: float | None = None, checkpoint: Checkpoint | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sysconfig
 import traceback
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from graphflow.engine.faults import StallError
 from graphflow.engine.machine import Machine
@@ -22,7 +22,8 @@ class Cancelled(GraphflowError):
     """The run was cancelled through its runner."""
 
 
-class Outcome(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Outcome:
     status: RunStatus
     node: str | None = None
     message: str | None = None
@@ -47,7 +48,7 @@ def outcome_of(machine: Machine, abort: BaseException | None) -> Outcome:
     if top.ending is None:
         error = stall(top)
         return Outcome("failed", _stalled_node(top), str(error), error)
-    return Outcome("escalated") if isinstance(top.ending, EscalationEvent) else _COMPLETED
+    return Outcome("escalated") if EscalationEvent in type(top.ending).__mro__ else _COMPLETED
 
 
 def _stalled_node(frame: Frame) -> str | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -41,7 +41,7 @@ class RunState:
         """The number of its last record in the session."""
         return self.first + len(self.records) - 1
 
-    def runnable(self) -> Iterable[Execution]:
+    def runnable(self) -> Sequence[Execution]:
         """What to start. Of a run at rest one request is enough, since it has the inbox and all deadlines watched."""
         return list(islice(self.machine.waiting.values(), 1)) if self.is_at_rest else self.machine.runnable()
 

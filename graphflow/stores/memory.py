@@ -31,20 +31,18 @@ Key = tuple[str, str]
 
 
 class _Session:
-    # Defaults on the class, so that a session pays only for what it uses.
-    first = 1
-    leases = 0
-    latest: RunInfo | None = None
-    checkpoint: Checkpoint | None = None
-    base: Checkpoint | None = None
-    blobs: dict[str, bytes] | None = None
-
     def __init__(self, key: Key, user: str | None, temporary: bool) -> None:
         self.key = key
         self.user = user
         self.temporary = temporary
         self.records: list[Payload] = []
         self.runs: dict[str, RunInfo] = {}
+        self.first = 1
+        self.leases = 0
+        self.latest: RunInfo | None = None
+        self.checkpoint: Checkpoint | None = None
+        self.base: Checkpoint | None = None
+        self.blobs: dict[str, bytes] | None = None
 
     def info(self, seq: int | None = None, latest: RunInfo | None = None) -> SessionInfo:
         if seq is None:
