@@ -5,7 +5,7 @@ It is pure and synchronous, and calls no user code, so a live run and a replayed
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -107,8 +107,7 @@ class Machine:
             cause = parent.copy()
             cause.flight = cause.trail = None
         self._begin(frame, sent, cause, None)
-        if not frame.live:
-            self._settle(frame)
+        self._settle(frame)
         return frame
 
     def _begin(self, frame: Frame, sent: Sequence[Sent], cause: Cause, site: Site | None) -> None:
@@ -125,11 +124,9 @@ class Machine:
     ) -> None:
         """Deliver a node's events (with no `sender`, the root's) along the edges that they took."""
         causes = None
-        offer: Callable[..., object] = self._spawn if frame.ending is None else self._offer
         limit = site.node.policy.max_in_flight if site else None
         if limit or frame.region.edges is not None:
             sent, cause, causes = _prepare(frame, sent, cause, site, limit)
-            offer = self._offer
         matcher = frame.matcher
         if matcher is not None:
             if sender is None:
@@ -145,13 +142,14 @@ class Machine:
                 if edge.target == END:
                     ending = event if ending is None else ending
                 elif matcher is None:
-                    offer(frame, sites[edge.target], {edge.param: event}, None, causes[index] if causes else cause)
+                    self._offer(
+                        frame, sites[edge.target], {edge.param: event}, None, causes[index] if causes else cause
+                    )
         if ending is not None and frame.ending is None:
             frame.ending = ending
             if frame.parent:
                 frame.ended_by = cause.copy()  # not the execution, which would tie the frame into a cycle
-            if len(frame.live) > (sender is not None):
-                self._stop(frame, sender)
+            self._stop(frame, sender)
         while self._unwanted:
             tickets, self._unwanted = self._unwanted, []
             if matcher is not None:

@@ -85,9 +85,9 @@ class Scheduler:
         self._queue.put_last(ready)
         self._is_driving = True
         try:
-            if self.machine.live > _WIDE or len(self.machine.layout.sites) > _WIDE:
-                self._make_room(max(self.machine.live, len(self.machine.layout.sites)))
-            if not self._done.done():
+            if (size := max(self.machine.live, len(self.machine.layout.sites))) > _WIDE:
+                self._make_room(size)
+            if not self.is_over:
                 self._widen()
             await self._done
         finally:
@@ -137,7 +137,7 @@ class Scheduler:
 
     def _widen(self) -> None:
         """Start spare lanes, doubling their number. They find work only if the present lanes come to wait."""
-        for _ in range(max(1, min(self._queue.length, len(self._lanes))) if self._lanes else 1):
+        for _ in range(max(1, min(self._queue.length, len(self._lanes)))):
             self._unstarted += 1
             self._lanes.add(self._loop.create_task(self._lane(), context=self._context.copy()))
 
@@ -154,9 +154,8 @@ class Scheduler:
             self.stop(error)
         finally:
             self._lanes.discard(task)
-            if self._cancelled:
-                self._cancelled.pop(task, None)
-            if not self._done.done():
+            self._cancelled.pop(task, None)
+            if not self.is_over:
                 if self._queue and not self._unstarted:
                     self._widen()
                 elif not self._lanes and not (self._passes and self._passes.waiting):
@@ -170,7 +169,6 @@ class Scheduler:
         queue, machine, journal, running = self._queue, self.machine, self.journal, self.running
         is_over, context, listeners = self._done.done, self._context, self.run.listeners
         attempts, on_record = Attempts(self.run), self.on_record
-        is_encoded = not self.run.settings.store.keeps_objects
         is_timed, cancelling = self._countdown is not None, task.cancelling
         steps = 0
         in_hand: Execution | None = None
@@ -211,7 +209,7 @@ class Scheduler:
                         made = made if made < _MANY_EVENTS else _executions(record.sent, site.layout)
                         if machine.live + made - 1 > self._width:
                             self._grow(machine.live + made - 1)
-                    payload = journal.encode(record, execution) if is_encoded else record
+                    payload = journal.encode(record, execution)
                 except (Exception, asyncio.CancelledError) as error:
                     if not execution.active or is_over():
                         return
@@ -242,8 +240,8 @@ class Scheduler:
                 if delay and not await self._back_off(execution, task, delay):
                     return
             finally:
-                if countdowns:
-                    _stop_all(countdowns)
+                for countdown in countdowns:
+                    countdown.stop()
 
             if cancelling() or ((variables := copy_context()) and _differs(variables, context)):
                 queue.put_last(ready)
@@ -330,11 +328,6 @@ class Scheduler:
         if subgraph.child and subgraph.child.live:
             now = self.run.settings.clock()
             self.decide(subgraph, failure_record(subgraph, timed_out(seconds), now - seconds, now))
-
-
-def _stop_all(countdowns: Sequence[Countdown]) -> None:
-    for countdown in countdowns:
-        countdown.stop()
 
 
 def _differs(context: Context, original: Context) -> bool:
