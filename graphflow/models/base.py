@@ -5,10 +5,11 @@ from __future__ import annotations
 import copy
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from graphflow.events import Usage
@@ -40,6 +41,14 @@ class LlmRequest:
     model: str | None = None
     contents: list[types.Content] = field(default_factory=list)
     config: types.GenerateContentConfig = field(default_factory=_empty_config)
+
+    def append_instructions(self, instructions: Iterable[str] | types.Content) -> None:
+        """Add paragraphs to the system instruction. `config` becomes a changed copy, since other calls may share it."""
+        from graphflow.models.config import paragraphs
+
+        added = instructions if isinstance(instructions, str | BaseModel) else list(instructions)
+        if text := paragraphs([self.config.system_instruction, added]):
+            self.config = self.config.model_copy(update={"system_instruction": text})
 
 
 @dataclass(slots=True)

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from google.genai import types
+from pydantic import RootModel
 
 from graphflow.events import Usage
 from graphflow.models.base import LlmRequest, LlmResponse
 from graphflow.models.claude_format import Json, MessageStream, read_parts, read_usage, request_body
+from graphflow.models.contents import from_model
 from graphflow.models.errors import ModelError
+from graphflow.models.names import PREFIXES
 from graphflow.models.provider import (
     Endpoint,
     Pieces,
+    Reading,
     VertexProvider,
     address,
-    reading,
     refused,
     secret,
     setting,
@@ -43,11 +45,22 @@ _FINISH_REASONS = {
 _STATUSES = {"overloaded_error": 529, "rate_limit_error": 429, "api_error": 500, "timeout_error": 504}
 
 
+class _Messages(RootModel[Any]):
+    """Messages that are ready to send.
+
+    The SDK copies plain data value by value, which costs more than converting the history does. What a pydantic model
+    dumps it takes as it is. So nothing has to be kept from call to call, and nothing can go stale.
+    """
+
+    def model_dump(self, **options: Any) -> Any:
+        return self.root
+
+
 class Claude(VertexProvider):
     """A Claude model. It is on Vertex if its name has an `@`, or if Vertex is configured here or in the environment."""
 
     _sdk = "anthropic"
-    _prefixes = ("claude-",)
+    _prefixes = PREFIXES["Claude"]
     _key_hint = "ANTHROPIC_API_KEY"
 
     def _endpoint(self, model: str) -> Endpoint:
@@ -85,43 +98,51 @@ class Claude(VertexProvider):
     async def _call(
         self, client: AsyncAnthropic, model: str, request: LlmRequest, stream: bool, reply: LlmResponse
     ) -> Pieces:
+        from anthropic import AsyncStream
+
         body = request_body(request)
         timeout, headers, extra = self._http_options(request.config)
+        if "output_config" in extra:  # The SDK would put it in the place of ours, and the output schema would be lost.
+            extra = extra | {"output_config": body.get("output_config", {}) | extra["output_config"]}
         body |= {"model": model, "timeout": timeout, "extra_headers": headers, "extra_body": extra or None}
-        history, blocks = body["messages"], []
+        history: Any = body.pop("messages")
+        blocks: list[Json] = []
+        create = client.messages.with_raw_response.create  # We read JSON, so the SDK need not build its classes.
         for _ in range(_MOST_PAUSES):
             spent = reply.usage or Usage()
+            # After a pause in its own code execution, the server goes on when it is sent the turn so far.
+            body["messages"] = _Messages([*history, {"role": "assistant", "content": blocks}] if blocks else history)
             if stream or body["max_tokens"] > _LONGEST_WITHOUT_STREAMING:
                 incoming = MessageStream()
-                async with await client.messages.create(**body, stream=True) as events:
+                response = await create(**body, stream=True)
+                events: AsyncStream[Any] = await response.parse(to=AsyncStream[object])
+                async with events:
                     async for event in events:
-                        with reading():
-                            piece = incoming.add(event.to_dict(warnings=False))
-                            if event.type in ("message_start", "message_delta"):
+                        with Reading():
+                            piece = incoming.add(event)
+                            if event["type"] in ("message_start", "message_delta"):
                                 reply.usage = spent + read_usage(incoming.message)
                         if piece:
                             yield piece
-                with reading():
+                with Reading():
                     message = incoming.finish()
             else:
-                whole = await client.messages.create(**body)
-                with reading():
-                    message = whole.to_dict(warnings=False)
+                whole = await create(**body)
+                with Reading():
+                    message = whole.http_response.json()
                     reply.usage = spent + read_usage(message)
-            with reading():
+            with Reading():
                 blocks += message["content"]
             if message.get("stop_reason") != "pause_turn":
                 break
-            # The server paused its own code execution, and goes on when it is sent the turn so far.
-            body["messages"] = [*history, {"role": "assistant", "content": list(blocks)}]
             if container := message.get("container"):
                 body["container"] = container["id"]
-        with reading():
+        with Reading():
             reason = message.get("stop_reason")
             reply.finish_reason = _FINISH_REASONS.get(reason, reason)
             if reason == "refusal":
                 reply.error_message = (message.get("stop_details") or {}).get("explanation")
-            reply.content = types.Content(role="model", parts=read_parts(blocks))
+            reply.content = from_model(read_parts(blocks))
 
     def _refusal(self, error: Exception) -> ModelError | None:
         import anthropic

@@ -12,7 +12,7 @@ from graphflow.events import Usage
 from graphflow.models.base import LlmRequest
 from graphflow.models.config import instruction, output_schema, refuse_other_settings, tools_of
 from graphflow.models.history import Call, Turn, as_json, seal, turns, unseal
-from graphflow.models.media import AnyPart, text_or_file
+from graphflow.models.media import AnyPart, reply_text, text_or_file
 from graphflow.models.schemas import is_closed, is_recursive
 
 Json = dict[str, Any]
@@ -69,10 +69,14 @@ def _thinking(config: types.ThinkingConfig | None) -> Json:
 
 
 def _message(turn: Turn) -> Json:
-    if not turn.model:
-        return {"role": "user", "content": [*map(_result, turn.calls), *map(_block, turn.parts)]}
-    calls = iter(turn.calls)
     blocks = []
+    if not turn.model:
+        for answered in turn.calls:
+            blocks.append(_result(answered))
+        for part in turn.parts:
+            blocks.append(_block(part))
+        return {"role": "user", "content": blocks}
+    calls = iter(turn.calls)
     for part in turn.parts:
         if call := part.function_call:
             blocks.append({"type": "tool_use", "id": next(calls).id, "name": call.name, "input": call.args or {}})
@@ -120,15 +124,16 @@ class MessageStream:
             case "message_start":
                 self.message = event["message"] | {"content": []}
             case "message_delta":
-                counts = {name: count for name, count in event.get("usage", {}).items() if count is not None}
-                self.message |= event["delta"] | {"usage": self.message.get("usage", {}) | counts}
+                counts = {name: count for name, count in (event.get("usage") or {}).items() if count is not None}
+                self.message |= event["delta"] | {"usage": (self.message.get("usage") or {}) | counts}
             case "content_block_start":
                 block = event["content_block"]
                 self.message["content"].append(block)
                 return _piece(block)
             case "content_block_delta":
-                for name in event["delta"].keys() & {"text", "thinking", "signature", "partial_json"}:
-                    self._pieces[event["index"], name].append(event["delta"][name])
+                for name, text in event["delta"].items():
+                    if name in ("text", "thinking", "signature", "partial_json"):
+                        self._pieces[event["index"], name].append(text)
                 return _piece(event["delta"])
         return None
 
@@ -147,8 +152,8 @@ class MessageStream:
 
 def _piece(source: Json) -> types.Part | None:
     if source.get("thinking"):
-        return types.Part(text=source["thinking"], thought=True)
-    return types.Part(text=source["text"]) if source.get("text") else None
+        return reply_text(source["thinking"], thought=True)
+    return reply_text(source["text"]) if source.get("text") else None
 
 
 def read_parts(blocks: list[Json]) -> list[types.Part]:
@@ -158,7 +163,7 @@ def read_parts(blocks: list[Json]) -> list[types.Part]:
 def _part(block: Json) -> types.Part:
     kind = block["type"]
     if kind == "text":
-        return types.Part(text=block["text"])
+        return reply_text(block["text"])
     if kind == "tool_use":
         whole = isinstance(block["input"], dict)
         call = types.FunctionCall(id=block["id"], name=block["name"], args=block["input"] if whole else None)

@@ -10,6 +10,9 @@ from typing import Any, TypeVar
 
 Client = TypeVar("Client")
 
+MOST_CLIENTS = 64
+"""A service that has a key or credentials for each of its users would otherwise keep a connection for each."""
+
 
 @dataclass(eq=False)
 class _Shared:
@@ -32,12 +35,13 @@ class _Pool:
             _pools.pop(loop, None)
             await self.close()
 
-    async def close(self) -> None:
-        idle = [shared for shared in self.clients.values() if not shared.calls]
-        self.clients.clear()
+    async def close(self, keep: int = 0) -> None:
+        """Let go of all but the most recently used. One that is in use is closed by its last call."""
         async with AsyncExitStack() as closing:
-            for shared in idle:
-                closing.push_async_callback(shared.cleanup.aclose)
+            while len(self.clients) > keep:
+                shared = self.clients.pop(next(iter(self.clients)))
+                if not shared.calls:
+                    closing.push_async_callback(shared.cleanup.aclose)
 
 
 _pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
@@ -53,12 +57,15 @@ async def borrow(key: Hashable, build: Callable[[AsyncExitStack], Client]) -> As
             _pools.pop(closed, None)
         pool = _pools[loop] = _Pool()
         await anext(pool.guard)
-    shared = pool.clients.get(key)
+    shared = pool.clients.pop(key, None)
     if shared is None:
         cleanup = AsyncExitStack()
-        shared = pool.clients[key] = _Shared(build(cleanup), cleanup)
+        shared = _Shared(build(cleanup), cleanup)
+    pool.clients[key] = shared
     shared.calls += 1
     try:
+        if len(pool.clients) > MOST_CLIENTS:
+            await pool.close(keep=MOST_CLIENTS)
         yield shared.client
     finally:
         shared.calls -= 1

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
 
 from google.genai import types
-from pydantic import TypeAdapter
 
 from graphflow.models.errors import ModelError
 from graphflow.models.history import as_json
-
-JsonSchema = dict[str, Any]
+from graphflow.models.schemas import JsonSchema, json_schema
 
 _EVERYWHERE = {
     "automatic_continuation",
@@ -69,7 +66,7 @@ def _others(prefix: str, settings: object, known: Collection[str]) -> list[str]:
 
 def tools_of(config: types.GenerateContentConfig) -> Tools:
     choice = config.tool_config and config.tool_config.function_calling_config
-    tools = Tools([], choice.mode.name if choice and choice.mode in ("ANY", "NONE") and choice.mode else "AUTO")
+    tools = Tools([], next((mode for mode in ("ANY", "NONE") if choice and choice.mode == mode), "AUTO"))
     allowed = choice and choice.allowed_function_names
     for tool in config.tools or ():
         if not isinstance(tool, types.Tool):
@@ -79,7 +76,7 @@ def tools_of(config: types.GenerateContentConfig) -> Tools:
         tools.runs_code |= tool.code_execution is not None
         for each in tool.function_declarations or ():
             if not allowed or each.name in allowed:
-                schema = each.parameters_json_schema or _json_schema(each.parameters) or {}
+                schema = each.parameters_json_schema or json_schema(each.parameters) or {}
                 parameters = {"type": "object", "properties": {}} | schema
                 tools.functions.append((each.name or "", each.description or "", parameters))
     return tools
@@ -89,37 +86,27 @@ def output_schema(config: types.GenerateContentConfig) -> JsonSchema | None:
     """The schema that the answer must fit; an empty one for any JSON, and None for free text."""
     schema: JsonSchema | None = config.response_json_schema
     if schema is None:
-        schema = _json_schema(config.response_schema)
+        schema = json_schema(config.response_schema)
     return {} if schema is None and config.response_mime_type == "application/json" else schema
-
-
-def _json_schema(schema: Any) -> JsonSchema | None:
-    if schema is None:
-        return None
-    if isinstance(schema, types.Schema | dict):
-        converted = types.Schema.model_validate(schema).json_schema
-        return converted.model_dump(mode="json", by_alias=True, exclude_none=True)
-    return TypeAdapter(schema).json_schema()
 
 
 def instruction(config: types.GenerateContentConfig, ask_for: JsonSchema | None = None) -> str:
     """The system instruction as text. `ask_for` is a schema that the server cannot enforce, so it is put in words."""
-    texts = _texts(config.system_instruction)
+    asked = None
     if ask_for is not None:
         fits = f" It must fit this JSON Schema: {as_json(ask_for)}" if ask_for else ""
-        texts.append(f"Give your final answer as JSON only, with no other text and no code fence.{fits}")
-    return "\n\n".join(filter(None, texts))
+        asked = f"Give your final answer as JSON only, with no other text and no code fence.{fits}"
+    return paragraphs([config.system_instruction, asked])
 
 
-def _texts(value: object) -> list[str]:
-    if value is None:
-        return []
-    if isinstance(value, str):
-        return [value]
+def paragraphs(value: object) -> str:
+    """An instruction in any of google-genai's forms, as one text."""
+    if value is None or isinstance(value, str):
+        return value or ""
     if isinstance(value, types.Part) and value.text is not None:
-        return [value.text]
+        return value.text
     if isinstance(value, types.Content):
-        return _texts(value.parts)
+        return paragraphs(value.parts)
     if isinstance(value, list):
-        return [text for each in value for text in _texts(each)]
-    raise ModelError("the system instruction must be text.")
+        return "\n\n".join(filter(None, map(paragraphs, value)))
+    raise ModelError(f"the system instruction must be text, and holds a {type(value).__name__} that is not.")

@@ -12,7 +12,8 @@ from graphflow.graph.policy import Retry
 if TYPE_CHECKING:
     from tenacity import RetryCallState
 
-TRANSIENT_STATUSES = frozenset({408, 429, 500, 502, 503, 504, 529})
+TRANSIENT_STATUSES = frozenset({408, 429, 500, 502, 503, 504, *range(520, 525), 529})
+"""520 to 524 are how Cloudflare says that the server behind it is down or slow."""
 
 
 class ModelError(GraphflowError):

@@ -16,14 +16,17 @@ from pydantic import ValidationError
 
 from graphflow.models.base import LOCAL_CALL_ID, LlmRequest, LlmResponse
 from graphflow.models.config import instruction, output_schema
+from graphflow.models.contents import changed, from_model
 from graphflow.models.errors import ModelError
 from graphflow.models.history import Call, Turn, is_sealed, turns
+from graphflow.models.media import reply_text
+from graphflow.models.names import PREFIXES
 from graphflow.models.provider import (
     Endpoint,
     Pieces,
     VertexProvider,
     address,
-    reading,
+    malformed,
     refused,
     secret,
     setting,
@@ -37,13 +40,15 @@ from graphflow.models.replies import usage_of
 _NOT_OURS = base64.urlsafe_b64decode("skip_thought_signature_validator")
 _BEFORE_GEMINI_3 = re.compile(r"gemini-[12]\b")
 _NO_AUTOMATIC_CALLS = types.AutomaticFunctionCallingConfig(disable=True)
+_BLANK_PART = types.Part()
+_BLANK_RESULT = types.FunctionResponse()
 
 
 class Gemini(VertexProvider):
     """A Gemini model. Whatever is not given comes from the environment variables of google-genai."""
 
     _sdk = "google.genai"
-    _prefixes = ("gemini-",)
+    _prefixes = PREFIXES["Gemini"]
     _key_hint = "GOOGLE_API_KEY"
 
     def _endpoint(self, model: str) -> Endpoint:
@@ -88,12 +93,12 @@ class Gemini(VertexProvider):
     async def _call(
         self, client: genai.Client, model: str, request: LlmRequest, stream: bool, reply: LlmResponse
     ) -> Pieces:
-        old = bool(_BEFORE_GEMINI_3.search(model))
-        history = turns(request.contents, lambda part: not is_sealed(part))
+        old, vertex = bool(_BEFORE_GEMINI_3.search(model)), bool(client.vertexai)
+        history = [_content(turn, not old, vertex) for turn in turns(request.contents, _is_own)]
         # The SDK's own conversion of a long history takes most of a call's CPU time. So it is handed a stand-in,
         # which the same messages, dumped in one go, replace through `extra_body`.
         contents = "-"
-        config = self._config(request.config, old, [_content(turn, not old, bool(client.vertexai)) for turn in history])
+        config = self._config(request.config, old, vertex, history)
         parts: list[types.Part] = []
         try:
             if stream:
@@ -103,20 +108,19 @@ class Gemini(VertexProvider):
                         for part in _read(response, reply):
                             parts.append(part)
                             if part.text:
-                                yield types.Part(text=part.text, thought=part.thought)
+                                yield reply_text(part.text, bool(part.thought))
             else:
                 response = await client.aio.models.generate_content(model=model, contents=contents, config=config)
                 parts = _read(response, reply)
         except ValidationError as error:
             if error.title != types.GenerateContentResponse.__name__:
                 raise
-            with reading():
-                raise
-        reply.content = types.Content(role="model", parts=_merged(parts))
+            raise malformed(error) from None
+        reply.content = from_model(_merged(parts))
         reply.finish_reason = reply.finish_reason or ("CUT_OFF" if parts else "EMPTY")
 
     def _config(
-        self, config: types.GenerateContentConfig, old: bool, contents: list[dict[str, Any]]
+        self, config: types.GenerateContentConfig, old: bool, vertex: bool, contents: list[dict[str, Any]]
     ) -> types.GenerateContentConfig:
         if (config.candidate_count or 1) > 1 or config.should_return_http_response:
             raise ModelError("a call gives one reply: remove candidate_count and should_return_http_response.")
@@ -132,18 +136,34 @@ class Gemini(VertexProvider):
             "automatic_function_calling": _NO_AUTOMATIC_CALLS,
             "automatic_continuation": config.automatic_continuation or False,
         }
-        if config.response_json_schema is not None or config.response_schema is not None:
-            if old and config.tools:  # These models refuse a schema together with tools.
-                changes |= dict.fromkeys(("response_json_schema", "response_schema", "response_mime_type"))
-                changes["system_instruction"] = instruction(config, ask_for=output_schema(config))
-            else:
-                changes["response_mime_type"] = config.response_mime_type or "application/json"
+        has_schema = config.response_json_schema is not None or config.response_schema is not None
+        # Older models refuse to answer in JSON when they have tools.
+        if old and config.tools and (schema := output_schema(config)) is not None:
+            changes |= dict.fromkeys(("response_json_schema", "response_schema", "response_mime_type"))
+            changes["system_instruction"] = instruction(config, ask_for=schema)
+        elif has_schema:
+            changes["response_mime_type"] = config.response_mime_type or "application/json"
+        if not old and not vertex and _mixes_tools(config):
+            # Without it the request is refused. Vertex has no such setting.
+            choice = config.tool_config or types.ToolConfig()
+            changes["tool_config"] = changed(choice, include_server_side_tool_invocations=True)
         return config.model_copy(update=changes)
 
     def _refusal(self, error: Exception) -> ModelError | None:
         if not isinstance(error, errors.APIError):
             return None
         return refused(error.code, error.message or error.details, error.response, _retry_delay(error.details))
+
+
+def _mixes_tools(config: types.GenerateContentConfig) -> bool:
+    """Whether it has both functions and built-in tools."""
+    tools = [tool for tool in config.tools or () if isinstance(tool, types.Tool)]
+    kinds = {name for tool in tools for name, value in vars(tool).items() if value}
+    return "function_declarations" in kinds and len(kinds) > 1
+
+
+def _is_own(part: types.Part) -> bool:
+    return bool(part.tool_call or part.tool_response or (part.thought_signature and not is_sealed(part)))
 
 
 def _retry_delay(body: Any) -> float | None:
@@ -164,11 +184,11 @@ def _content(turn: Turn, needs_signature: bool, vertex: bool) -> dict[str, Any]:
                 changes["thought_signature"] = _NOT_OURS
             needs_signature = False
             if call.id and not _own_id(call):
-                changes["function_call"] = call.model_copy(update={"id": None})
+                changes["function_call"] = changed(call, id=None)
         elif not vertex and (file := part.inline_data or part.file_data) and file.display_name:
             # A file's name is Vertex's own field, which the other API has been known to refuse.
-            changes["inline_data" if part.inline_data else "file_data"] = file.model_copy(update={"display_name": None})
-        parts.append(part.model_copy(update=changes) if changes else part)
+            changes["inline_data" if part.inline_data else "file_data"] = changed(file, display_name=None)
+        parts.append(changed(part, **changes) if changes else part)
     dumped = [part.model_dump(mode="json", by_alias=True, exclude_none=True) for part in parts]
     return {"role": "model" if turn.model else "user", "parts": dumped}
 
@@ -178,15 +198,9 @@ def _own_id(call: types.FunctionCall) -> str | None:
 
 
 def _result(paired: Call) -> types.Part:
-    fields = {"id": _own_id(paired.call), "name": paired.call.name, "response": paired.response}
-    return _BLANK_PART.model_copy(
-        update={"function_response": (paired.result or _BLANK_RESULT).model_copy(update=fields)}
-    )
-
-
-# Copying one of google-genai's models is several times cheaper than building one.
-_BLANK_PART = types.Part()
-_BLANK_RESULT = types.FunctionResponse()
+    call_id, name = _own_id(paired.call), paired.call.name
+    result = changed(paired.result or _BLANK_RESULT, id=call_id, name=name, response=paired.response)
+    return changed(_BLANK_PART, function_response=result)
 
 
 def _read(response: types.GenerateContentResponse, reply: LlmResponse) -> list[types.Part]:
@@ -217,7 +231,7 @@ def _merged(parts: list[types.Part]) -> list[types.Part]:
         if not plain:
             merged += run
         elif text := "".join([part.text or "" for part in run]):
-            merged.append(run[0].model_copy(update={"text": text}))
+            merged.append(changed(run[0], text=text))
     return merged
 
 

@@ -46,8 +46,8 @@ class Turn:
     calls: list[Call] = field(default_factory=list)
 
 
-def turns(contents: Iterable[types.Content], keep_thought: Callable[[types.Part], object]) -> list[Turn]:
-    """The history as turns, without blank texts and the thoughts that this provider cannot take back."""
+def turns(contents: Iterable[types.Content], is_own: Callable[[types.Part], object]) -> list[Turn]:
+    """The history as turns. Of thoughts and other parts that say nothing, only the provider's own are kept."""
     turn = Turn(False, [])
     result = [turn]
     used: set[str] = set()
@@ -56,10 +56,8 @@ def turns(contents: Iterable[types.Content], keep_thought: Callable[[types.Part]
         by_model = content.role in ("model", "assistant")
         for part in content.parts or ():
             call, response = part.function_call, part.function_response
-            if not call and not response:
-                blank = part.text is not None and (not part.text or part.text.isspace())
-                if (part.thought or blank) and not (part.thought_signature and keep_thought(part)):
-                    continue
+            if call is None and response is None and _says_nothing(part) and not is_own(part):
+                continue
             model = by_model and not response
             if model != turn.model:
                 turn = Turn(model, [], [] if model else turn.calls)
@@ -86,6 +84,15 @@ def turns(contents: Iterable[types.Content], keep_thought: Callable[[types.Part]
     return result
 
 
+def _says_nothing(part: types.Part) -> bool:
+    if part.thought:
+        return True
+    if part.text is not None:
+        return not part.text or part.text.isspace()
+    # What is left is a bare signature, or a step of one of Gemini's built-in tools.
+    return not (part.inline_data or part.file_data or part.executable_code or part.code_execution_result)
+
+
 def _unique(wanted: str | None, used: set[str]) -> str:
     if not wanted or wanted in used or not _VALID_ID.fullmatch(wanted):
         wanted = f"call{len(used):05}"  # Nine letters and digits, which is all that Mistral's templates take.
@@ -97,10 +104,11 @@ def _unique(wanted: str | None, used: set[str]) -> str:
 
 def _take(waiting: dict[str | None, list[Call]], response: types.FunctionResponse) -> Call | None:
     """The open call that this answers: by id, or by name and order if either side has no id."""
-    groups = (waiting.get(response.id, []), waiting.get(None, [])) if response.id else waiting.values()
-    for calls in groups:
+    call_id, name = response.id, response.name
+    for key in (call_id, None) if call_id else waiting:
+        calls = waiting.get(key, [])
         for index, each in enumerate(calls):
-            if each.call.name == response.name or (response.id and each.call.id and not response.name):
+            if each.call.name == name or (call_id and key and not name):
                 return calls.pop(index)
     return None
 

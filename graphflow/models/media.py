@@ -1,4 +1,4 @@
-"""Parts other than text and calls, for the providers that do not speak Gemini's format."""
+"""Texts and files, between google-genai's parts and the providers' own formats."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from google.genai import types
 
+from graphflow.models.contents import changed, text_part
 from graphflow.models.errors import ModelError
 
 AnyPart = types.Part | types.FunctionResponsePart
@@ -51,7 +52,7 @@ def text_or_file(part: AnyPart, by_model: bool = False) -> str | File:
     elif link := part.file_data:
         file = File(_plain(link.mime_type), link.display_name, uri=link.file_uri or "")
     else:
-        return part.model_dump_json(exclude_none=True, exclude={"thought_signature"})
+        raise ModelError("a tool's result has a file with neither inline_data nor file_data.")
     if by_model:  # These providers take files from the user only.
         return f"[{file.name or 'a file'}, {file.mime_type}]"
     if file.data is not None and (file.mime_type.startswith("text/") or file.mime_type.endswith(_TEXT_TYPES)):
@@ -59,7 +60,16 @@ def text_or_file(part: AnyPart, by_model: bool = False) -> str | File:
             return f"{file.name or 'An attached file'} ({file.mime_type}):\n{file.data.decode('utf-8-sig')}"
         except UnicodeDecodeError:
             raise file.refused("text files in UTF-8 only") from None
+    if file.data == b"":
+        raise file.refused("no empty files")
     return file
+
+
+def reply_text(text: object, thought: bool = False) -> types.Part:
+    """A server's text as a part. A stream makes one for each word, so google-genai's validators are left out."""
+    if not isinstance(text, str):
+        raise TypeError(f"a text is a {type(text).__name__}")
+    return changed(text_part(text), thought=True) if thought else text_part(text)
 
 
 def _plain(mime_type: str | None) -> str:

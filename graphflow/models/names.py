@@ -5,15 +5,19 @@ from importlib import import_module
 from graphflow.models.base import BaseLlm
 from graphflow.models.errors import ModelError
 
-PROVIDERS = {  # Each class's module, and how the names of its models begin.
-    "Gemini": ("gemini", ("gemini-", "gemma-", "models/", "tunedModels/", "projects/")),
-    "Claude": ("claude", ("claude-",)),
-    "OpenAICompatible": ("openai", ("openai/",)),
+PROVIDERS = {"Gemini": "gemini", "Claude": "claude", "OpenAICompatible": "openai"}
+"""Each class's module."""
+
+PREFIXES = {
+    "Gemini": ("gemini-", "gemma-", "models/", "tunedModels/", "projects/"),
+    "Claude": ("claude-",),
+    "OpenAICompatible": ("openai/",),
 }
+"""How the names of each one's models begin."""
 
 
 def provider_class(name: str) -> type[BaseLlm]:
-    found: type[BaseLlm] = getattr(import_module(f"graphflow.models.{PROVIDERS[name][0]}"), name)
+    found: type[BaseLlm] = getattr(import_module(f"graphflow.models.{PROVIDERS[name]}"), name)
     return found
 
 
@@ -21,7 +25,7 @@ def resolve(model: str | BaseLlm) -> BaseLlm:
     """The model that `gemini-*`, `claude-*` or `openai/NAME` names. Keys are looked for when it is first called."""
     if isinstance(model, BaseLlm):
         return model
-    for name, (_, prefixes) in PROVIDERS.items():
+    for name, prefixes in PREFIXES.items():
         if isinstance(model, str) and model.startswith(prefixes) and model not in prefixes:
             return provider_class(name)(model)
     raise ModelError(

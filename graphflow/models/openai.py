@@ -8,8 +8,9 @@ from urllib.parse import urlsplit
 
 from graphflow.models.base import LlmRequest, LlmResponse
 from graphflow.models.errors import ModelError
+from graphflow.models.names import PREFIXES
 from graphflow.models.openai_format import Completion, request_body
-from graphflow.models.provider import Endpoint, Pieces, Provider, address, reading, refused, secret, setting, tls
+from graphflow.models.provider import Endpoint, Pieces, Provider, Reading, address, refused, secret, setting, tls
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI, RequestOptions
@@ -25,7 +26,7 @@ class OpenAICompatible(Provider):
     """
 
     _sdk = "openai"
-    _prefixes = ("openai/",)
+    _prefixes = PREFIXES["OpenAICompatible"]
     _key_hint = "OPENAI_API_KEY, or api_key= if you gave base_url="
 
     def __init__(self, model: str, *, dialect: str | None = None, **connection: Any) -> None:
@@ -36,11 +37,11 @@ class OpenAICompatible(Provider):
 
     def _endpoint(self, model: str) -> Endpoint:
         base_url = address(self._base_url, "OPENAI_BASE_URL") or _OPENAI
-        server = urlsplit(base_url).netloc
+        server = urlsplit(base_url)[:2]  # With the scheme: a key for https must not go out in the clear.
         # The environment's key is for the environment's server; another one must not be handed it.
-        same = server == urlsplit(setting(None, "OPENAI_BASE_URL") or _OPENAI).netloc
+        same = server == urlsplit(setting(None, "OPENAI_BASE_URL") or _OPENAI)[:2]
         key = secret(self._api_key, "OPENAI_API_KEY") if same else secret(self._api_key)
-        if not key and server == urlsplit(_OPENAI).netloc:
+        if not key and server == urlsplit(_OPENAI)[:2]:
             fix = "set OPENAI_API_KEY, or OPENAI_BASE_URL for a server of your own" if same else "pass api_key="
             raise ModelError(f"{model} needs a key: {fix}.")
         return Endpoint(base_url, key)
@@ -68,7 +69,7 @@ class OpenAICompatible(Provider):
             "extra_json": extra,
             "security": {"bearer_auth": True},
         }
-        completion = Completion(reply)
+        completion = Completion(reply, stream)
         # `chat.completions.create` sends the same, after walking the whole history against its type annotations.
         if stream:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
@@ -81,7 +82,7 @@ class OpenAICompatible(Provider):
                 stream_cls=AsyncStream[object],
             ) as chunks:
                 async for chunk in chunks:
-                    with reading():
+                    with Reading():
                         pieces = completion.add(chunk)
                     for piece in pieces:
                         yield piece
@@ -89,9 +90,9 @@ class OpenAICompatible(Provider):
             whole = await client.post("/chat/completions", body=body, options=options, cast_to=object)
             if isinstance(whole, dict) and whole.get("error"):  # Some gateways send errors under 200.
                 raise _refused(whole["error"])
-            with reading():
+            with Reading():
                 completion.add(whole)
-        with reading():
+        with Reading():
             completion.finish()
 
     def _refusal(self, error: Exception) -> ModelError | None:

@@ -11,9 +11,10 @@ from pydantic_core import from_json
 from graphflow.events import Usage
 from graphflow.models.base import LlmRequest, LlmResponse
 from graphflow.models.config import instruction, output_schema, refuse_other_settings, tools_of
+from graphflow.models.contents import from_model
 from graphflow.models.errors import ModelError
 from graphflow.models.history import Turn, as_json, seal, turns, unseal
-from graphflow.models.media import AnyPart, text_or_file
+from graphflow.models.media import AnyPart, reply_text, text_or_file
 from graphflow.models.schemas import strict
 
 Json = dict[str, Any]
@@ -28,7 +29,13 @@ _FINISH_REASONS: dict[str | None, str] = {
     "eos": "STOP",
     "eos_token": "STOP",
     "stop_sequence": "STOP",
+    "end_turn": "STOP",
     "length": "MAX_TOKENS",
+    "model_length": "MAX_TOKENS",
+    # The server gave up in the middle of the reply.
+    "error": "CUT_OFF",
+    "abort": "CUT_OFF",
+    "insufficient_system_resource": "CUT_OFF",
     "content_filter": "SAFETY",
 }
 
@@ -131,17 +138,29 @@ def _block(part: AnyPart) -> Json:
 
 @dataclass(slots=True)
 class _Call:
-    id: str | None
+    id: str | None = None
     name: str = ""
     arguments: list[str] = field(default_factory=list)
     extra: object = None
 
-    def part(self) -> types.Part:
+    def args(self) -> Json | None:
+        """None unless they are a whole JSON object."""
         try:
             args = from_json("".join(self.arguments).strip() or "{}", allow_inf_nan=False)
         except ValueError:
-            args = None
-        call = types.FunctionCall(id=self.id or None, name=self.name, args=args if isinstance(args, dict) else None)
+            return None
+        return args if isinstance(args, dict) else None
+
+    def is_followed_by(self, call_id: str | None, name: str | None, arguments: str) -> bool:
+        """Whether a piece with this call's index begins another: some servers give all the same index, and no ids."""
+        if not (name and self.name):
+            return False
+        if call_id and self.id:
+            return call_id != self.id
+        return name != self.name or bool(arguments.strip() and self.arguments and self.args() is not None)
+
+    def part(self) -> types.Part:
+        call = types.FunctionCall(id=self.id or None, name=self.name, args=self.args())
         if call.args is None:
             call.will_continue = True  # Which `check_reply` refuses, unless the finish reason explains more.
         # Gemini's compatible endpoint keeps its thought signatures here.
@@ -152,8 +171,9 @@ class _Call:
 class Completion:
     """Adds up a stream's chunks in a reply. A whole completion is read as a stream of one chunk."""
 
-    def __init__(self, reply: LlmResponse) -> None:
+    def __init__(self, reply: LlmResponse, stream: bool) -> None:
         self._reply = reply
+        self._stream = stream
         self._texts: dict[str, list[str]] = {"reasoning_content": [], "reasoning": [], "content": [], "refusal": []}
         self._calls: list[_Call] = []
         self._by_index: dict[int, _Call] = {}
@@ -172,7 +192,9 @@ class Completion:
             self._reason = self._reason or ("EMPTY" if chunk.get("object") == "chat.completion" else None)
             return []
         choice = chunk["choices"][0]
-        whole = "delta" not in choice and "message" in choice
+        whole = "message" in choice and not (self._stream and "delta" in choice)  # Some servers send both.
+        if error := choice.get("error"):
+            self._reply.error_message = str(error.get("message", error) if isinstance(error, dict) else error)
         self._reason = choice.get("finish_reason") or ("stop" if whole else self._reason)
         delta = choice["message"] if whole else choice.get("delta") or {}
         for position, piece in enumerate(delta.get("tool_calls") or ()):
@@ -186,20 +208,23 @@ class Completion:
             if text := delta.get(name):
                 texts.append(text)
                 if name != "refusal" and not whole:
-                    pieces.append(types.Part(text=text, thought=None if name == "content" else True))
+                    pieces.append(reply_text(text, thought=name != "content"))
         return pieces
 
     def _add_call(self, index: int, piece: Json) -> None:
         call = self._by_index.get(index)
         function = piece.get("function") or {}
-        # Some servers give every call the index 0, and tell them apart by id.
-        if call is None or (function.get("name") and call.name and piece.get("id") not in (None, "", call.id)):
-            call = self._by_index[index] = _Call(piece.get("id"))
+        call_id, name, arguments = piece.get("id"), function.get("name"), function.get("arguments")
+        if not isinstance(arguments, str):
+            arguments = as_json(arguments) if arguments else ""
+        if call is None or call.is_followed_by(call_id, name, arguments):
+            call = self._by_index[index] = _Call()
             self._calls.append(call)
-        call.name = function.get("name") or call.name
+        call.id = call.id or call_id
+        call.name = name or call.name
         call.extra = piece.get("extra_content") or call.extra
-        if arguments := function.get("arguments"):
-            call.arguments.append(arguments if isinstance(arguments, str) else as_json(arguments))
+        if arguments:
+            call.arguments.append(arguments)
 
     def finish(self) -> None:
         wanted_back, thought, text, refusal = map("".join, self._texts.values())
@@ -208,8 +233,8 @@ class Completion:
             sealed = seal(_NAME, {"field": "reasoning_content"}) if wanted_back else None
             parts.append(types.Part(text=wanted_back or thought, thought=True, thought_signature=sealed))
         if text:
-            parts.append(types.Part(text=text))
-        self._reply.content = types.Content(role="model", parts=parts + [call.part() for call in self._calls])
+            parts.append(reply_text(text))
+        self._reply.content = from_model(parts + [call.part() for call in self._calls])
         self._reply.finish_reason = _FINISH_REASONS.get(self._reason, self._reason)
         if refusal:
             self._reply.finish_reason, self._reply.error_message = "SAFETY", refusal

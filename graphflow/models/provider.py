@@ -11,9 +11,10 @@ import re
 import ssl
 import time
 from abc import abstractmethod
-from collections.abc import AsyncGenerator, Iterator, Mapping
-from contextlib import AsyncExitStack, aclosing, contextmanager, nullcontext, suppress
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import AsyncExitStack, aclosing, nullcontext, suppress
 from dataclasses import dataclass
+from datetime import UTC
 from email.utils import parsedate_to_datetime
 from importlib import import_module
 from typing import Any, ClassVar
@@ -28,6 +29,7 @@ from graphflow.errors import GraphflowError, needs_extra
 from graphflow.graph.policy import require_positive
 from graphflow.models.base import BaseLlm, LlmRequest, LlmResponse
 from graphflow.models.clients import borrow
+from graphflow.models.contents import from_model
 from graphflow.models.errors import ModelError
 
 Pieces = AsyncGenerator[types.Part, None]
@@ -113,7 +115,7 @@ class Provider(BaseLlm):
             async with lease as client, aclosing(self._call(client, model, llm_request, stream, reply)) as pieces:
                 async for piece in pieces:
                     if stream:
-                        yield LlmResponse(types.Content(role="model", parts=[piece]), partial=True)
+                        yield LlmResponse(from_model([piece]), partial=True)
         except Exception as error:
             if isinstance(error, GraphflowError) and not isinstance(error, ModelError):
                 raise
@@ -124,6 +126,8 @@ class Provider(BaseLlm):
             failure.args = (" ".join(text.split())[:1000],)
             failure.usage = reply.usage or failure.usage
             raise failure
+        if reply.error_message:
+            reply.error_message = self._without_secrets(reply.error_message, endpoint, llm_request)
         yield reply
 
     def _http_options(self, config: types.GenerateContentConfig) -> tuple[float, dict[str, str], dict[str, Any]]:
@@ -155,21 +159,24 @@ class Provider(BaseLlm):
                     transient=cause.retryable,
                 )
             if isinstance(cause, json.JSONDecodeError):
-                return _malformed(cause)
+                return malformed(cause)
         return ModelError(f"{type(error).__name__}: {error}")
 
     def _without_secrets(self, text: str, endpoint: Endpoint, request: LlmRequest) -> str:
+        own = getattr(self._client, "_api_client", self._client)  # google-genai's client has its key one level down.
+        headers = self._http_options(request.config)[1].values()
         secrets = [
             endpoint.key,
             endpoint.token,
             getattr(endpoint.credentials, "token", None),
-            getattr(self._client, "api_key", None),
+            *(getattr(own, name, None) for name in ("api_key", "auth_token", "access_token")),
             urlsplit(endpoint.base_url or "").password,
-            *self._http_options(request.config)[1].values(),
+            *headers,
+            *(str(value).rpartition(" ")[2] for value in headers),  # A server may quote a token without its scheme.
         ]
-        for secret in secrets:
-            if isinstance(secret, str) and len(secret) > 3:
-                text = text.replace(secret, "***").replace(repr(secret)[1:-1], "***")
+        # The longest go first, or one that is a part of another would leave the rest of that to be read.
+        for each in sorted((each for each in secrets if isinstance(each, str) and len(each) > 3), key=len)[::-1]:
+            text = text.replace(each, "***").replace(repr(each)[1:-1], "***")
         return re.sub(r"Bearer [\w.~+/=-]{8,}", "Bearer ***", text)
 
 
@@ -211,9 +218,17 @@ def secret(given: str | None, *variables: str) -> str | None:
 def address(given: str | None, variable: str) -> str | None:
     """A `setting` that is a server's URL."""
     value = setting(given, variable)
-    if value and not re.match(r"https?://[^/\s]", value, re.IGNORECASE):
+    if value and not _is_url(value):
         raise ModelError(f"{'base_url' if given else variable} must be a URL that starts with http:// or https://.")
     return value
+
+
+def _is_url(value: str) -> bool:
+    try:
+        url = urlsplit(value)
+        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
+    except ValueError:  # A port that is no number, or an unclosed bracket. The message would quote a password.
+        return False
 
 
 def vertex_is_on() -> bool:
@@ -232,36 +247,41 @@ def _tls(file: str | None, folder: str | None) -> ssl.SSLContext:
 
 def refused(status: int | None, words: object, response: Any, delay: float | None = None) -> ModelError:
     """The error for a server's refusal. `delay` is one that it gave in the body, not in a header."""
-    delays = [delay, *_delays(getattr(response, "headers", None) or {})]
+    headers = getattr(response, "headers", None) or {}
+    delays = (delay, _delay(headers))
     delay = max((max(each, 0.0) for each in delays if each is not None and math.isfinite(each)), default=None)
-    error = ModelError(f"the server answered {status}: {words}", status=status, retry_after=delay)
+    # Anthropic and OpenAI may say outright whether a retry can help, and their SDKs obey.
+    transient = {"true": True, "false": False}.get(headers.get("x-should-retry", ""))
+    error = ModelError(f"the server answered {status}: {words}", status=status, transient=transient, retry_after=delay)
     if error.transient and delay and delay > LONGEST_DELAY:
         error.args = (f"{error} (it asks to wait {delay:.0f} s, which is too long to retry)",)
         error.transient = False
     return error
 
 
-def _delays(headers: Mapping[str, str]) -> Iterator[float]:
+def _delay(headers: Mapping[str, str]) -> float | None:
     with suppress(KeyError, ValueError):
-        yield float(headers["retry-after-ms"]) / 1000
-        return
+        return float(headers["retry-after-ms"]) / 1000
     with suppress(KeyError, ValueError):
-        yield float(headers["retry-after"])
-        return
-    with suppress(KeyError, ValueError):
-        yield parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+        return float(headers["retry-after"])
+    with suppress(KeyError, ValueError, OverflowError):
+        when = parsedate_to_datetime(headers["retry-after"])
+        return when.replace(tzinfo=when.tzinfo or UTC).timestamp() - time.time()  # HTTP has no local times.
+    return None
 
 
-@contextmanager
-def reading() -> Iterator[None]:
+class Reading:
     """Wrap code that reads a reply, so that one of another shape is reported as that."""
-    try:
-        yield
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise _malformed(error) from None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error and isinstance(error, AttributeError | LookupError | TypeError | ValueError):
+            raise malformed(error) from None
 
 
-def _malformed(error: BaseException) -> ModelError:
+def malformed(error: BaseException) -> ModelError:
     return ModelError(
         f"the reply is malformed; is the base URL right? ({type(error).__name__}: {error})",
         transient=True,

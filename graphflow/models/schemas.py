@@ -1,4 +1,4 @@
-"""Tells which output schemas a server can enforce. Anthropic and OpenAI each take only a part of JSON Schema."""
+"""Schemas for Anthropic and OpenAI, which take JSON Schema and can each enforce only a part of it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,10 @@ import graphlib
 from collections.abc import Iterator
 from typing import Any
 
-from graphflow.models.config import JsonSchema
+from google.genai import types
+from pydantic import TypeAdapter, ValidationError
+
+JsonSchema = dict[str, Any]
 
 _OTHER_KEYS = "additionalProperties"
 _SHAPES = {"type", "$ref", "anyOf", "oneOf", "allOf", "enum", "const"}
@@ -18,6 +21,34 @@ _STRICT_KEYWORDS = {
 }
 
 
+def json_schema(given: Any) -> JsonSchema | None:
+    """A schema in any form that google-genai takes: a type, its own `Schema`, or a dict of that or of JSON Schema."""
+    if given is None:
+        return None
+    if not isinstance(given, types.Schema | dict):
+        return TypeAdapter(given).json_schema()
+    try:
+        schema = types.Schema.model_validate(given).model_dump(mode="json", by_alias=True, exclude_none=True)
+    except ValidationError:
+        return dict(given)
+    # `Schema.json_schema` leaves references dangling, and makes a nullable enum one that refuses null.
+    for node in _nodes(schema):
+        node.pop("propertyOrdering", None)
+        if "defs" in node:
+            node["$defs"] = node.pop("defs")
+        if "ref" in node:
+            node["$ref"] = node.pop("ref").replace("#/defs/", "#/$defs/")
+        if (kind := node.pop("type", "").lower()) not in ("", "type_unspecified"):
+            node["type"] = kind
+        if node.pop("nullable", False):
+            inner = node.copy()
+            node.clear()
+            node["anyOf"] = [inner, {"type": "null"}]
+            if "$defs" in inner:
+                node["$defs"] = inner.pop("$defs")
+    return schema
+
+
 def _nodes(schema: Any) -> Iterator[JsonSchema]:
     """The schema and those inside it. `true`, which allows anything, comes as an empty one."""
     if not isinstance(schema, dict):
@@ -25,7 +56,7 @@ def _nodes(schema: Any) -> Iterator[JsonSchema]:
         return
     yield schema
     for key, value in schema.items():
-        if key == "items":
+        if key == "items" or (key == _OTHER_KEYS and isinstance(value, dict)):
             yield from _nodes(value)
         elif key in ("properties", "$defs", "anyOf", "oneOf", "allOf"):
             for inner in value.values() if isinstance(value, dict) else value:

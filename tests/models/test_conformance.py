@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import time
 import traceback
 
 import pytest
@@ -287,3 +288,53 @@ async def test_a_redirect_does_not_take_the_key_elsewhere(server):
         server.script.append(Fail(307, headers={"location": elsewhere.url}))
         assert (await failure(server.llm())).status == 307
         assert not elsewhere.requests
+
+
+async def test_a_message_that_was_changed_in_place_is_sent_as_it_is_now(server):
+    server.script += ["One", "Two"]
+    llm, history = server.llm(), [user("old"), model(called("a", "1", v=["old"])), user(result("a", "1", v="old"))]
+    await ask(llm, *history)
+    history[0].parts[0].text = history[1].parts[0].function_call.args["v"][0] = "new"
+    history[2].parts[0].function_response.response["v"] = "new"
+    await ask(llm, *history)
+    assert (sent(server).count("old"), sent(server).count("new")) == (0, 3)
+
+
+async def test_parts_that_say_nothing_are_not_sent_and_geminis_searches_go_to_gemini_only(server):
+    server.script.append("Fine.")
+    search = types.Part(tool_call=types.ToolCall(id="search-1"))
+    await ask(server.llm(), user("Hi"), model(types.Part(), search, "Found."), user("So?"))
+    messages = json.dumps(server.body.get("contents") or server.body["messages"])
+    assert "{}" not in messages and ("search-1" in messages) == server.kind.startswith("gemini")
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "transient"),
+    [(429, {"x-should-retry": "false"}, False), (409, {"x-should-retry": "true"}, True), (524, {}, True)],
+)
+async def test_a_server_or_its_gateway_may_say_whether_to_retry(server, status, headers, transient):
+    server.script.append(Fail(status, headers=headers))
+    assert (await failure(server.llm())).transient == transient
+
+
+async def test_a_date_without_a_zone_is_not_local_time(server, monkeypatch):
+    server.script.append(Fail(429, headers={"retry-after": time.asctime(time.gmtime(time.time() + 300))}))
+    try:
+        with monkeypatch.context() as patch:
+            patch.setenv("TZ", "EST5")
+            time.tzset()
+            assert 0 < (await failure(server.llm())).retry_after <= 300
+    finally:
+        time.tzset()
+
+
+async def test_no_error_shows_a_token_from_a_header(server):
+    server.script.append(Fail(403, "tenant-token-1 and tenant-token-1-admin have expired"))
+    error = await failure(server.llm(headers={"x-a": "Token tenant-token-1", "x-b": "tenant-token-1-admin"}))
+    assert str(error).endswith(": *** and *** have expired")
+
+
+@pytest.mark.parametrize("url", ["http://[::1", "http://me:hunter2@127.0.0.1:port/v1"])
+async def test_a_broken_url_is_named_and_not_quoted(server, url):
+    error = await failure(server.llm(base_url=url))
+    assert "base_url must be a URL" in str(error) and "hunter2" not in str(error)

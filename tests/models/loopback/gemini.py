@@ -28,9 +28,13 @@ class GeminiWire:
             require(request.headers["x-goog-api-key"] == KEY, "API key not valid.", 401)
         old = "gemini-2" in request.path
         config = request.body.get("generationConfig", {})
-        if "responseJsonSchema" in config:
-            require(config.get("responseMimeType") == "application/json", "A schema needs a response mime type.")
-            require(not (old and request.body.get("tools")), "Function calling with JSON output is unsupported.")
+        wants_json = config.get("responseMimeType") == "application/json"
+        require(wants_json or "responseJsonSchema" not in config, "A schema needs a response mime type.")
+        tools = {name for tool in request.body.get("tools", ()) for name in tool}
+        require(not (old and tools and wants_json), "Function calling with JSON output is unsupported.")
+        if "functionDeclarations" in tools and len(tools) > 1 and not self.vertex:
+            enabled = request.body.get("toolConfig", {}).get("includeServerSideToolInvocations")
+            require(enabled, "Built-in tools beside functions need include_server_side_tool_invocations.")
         contents = [types.Content.model_validate_json(json.dumps(each)) for each in request.body["contents"]]
         require(contents[-1].role == "user", "Requests must end with a user turn.")
         calls = []
