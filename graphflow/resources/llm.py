@@ -4,24 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import itertools
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, ClassVar, TypeVar, overload
 
 from pydantic import TypeAdapter, ValidationError
 
 from graphflow.engine.activation import Activation, Provider
-from graphflow.engine.records import SpaceName
 from graphflow.engine.retries import delay_before_next
 from graphflow.events import UserMessageEvent
 from graphflow.models import MODEL_RETRY, BaseLlm, LlmRequest, LlmResponse, ModelError
 from graphflow.resources import model_calls
 from graphflow.resources.binding import Binding
 from graphflow.resources.deferred import contents, messages, types
-from graphflow.resources.history import SESSION_LOG, Chat, own_log, thread_name
+from graphflow.resources.llm_history import LlmHistory
 from graphflow.resources.model_calls import Model
 
 T = TypeVar("T")
-_AUTHOR = "assistant"
 
 
 @lru_cache(maxsize=256)
@@ -38,8 +36,6 @@ class Llm:
     def __init__(self, binding: Binding, activation: Activation) -> None:
         self._binding = binding
         self._activation = activation
-        self._said: list[types.Content] = []
-        """What this node has added to the history, which is not in the log until it commits."""
 
     @classmethod
     def __graphflow_provide__(cls, binding: Binding) -> Provider:
@@ -81,7 +77,7 @@ class Llm:
 
         The model is the runner's, else `model`, else a tool's agent's, else the config's field `model`, else
         that of the nearest agent around it.
-        With `history` it is given the session's chat, and the prompt and answer are added to that.
+        With `history` it is given the chat of the agent around it, or else the session's, and adds the exchange to it.
         With `stream` its text is shown as it comes.
         """
         activation = self._activation
@@ -92,11 +88,10 @@ class Llm:
         if schema is not None:
             adapter, config.response_json_schema = _reader(schema)
             config.response_mime_type = "application/json"
-        chat = Chat(self._log(), _AUTHOR, thread_name(activation.run.run_id, activation.execution.key), 0)
-        contents = [*chat.contents(activation), *self._said, question] if history else [question]
+        asked, is_new = self._history.ending_with(question) if history else ([question], True)
 
         for corrections in itertools.count():
-            response = await self._call(llm, LlmRequest(llm.model, contents, config), stream and adapter is None)
+            response = await self._call(llm, asked, config, stream and adapter is None)
             assert response.content is not None
             try:
                 value = adapter.validate_json(model_calls.unfenced(response.text)) if adapter else response.text
@@ -105,23 +100,17 @@ class Llm:
                 if corrections == model_calls.MAX_CORRECTIONS:
                     name, faults = getattr(schema, "__name__", schema), model_calls.faults(error)
                     raise ModelError(f"The reply of {llm.model} does not fit {name}: {faults}") from None
-                contents = [*contents, response.content, messages.user_content(model_calls.correction(error))]
+                asked = [*asked, response.content, messages.user_content(model_calls.correction(error))]
         if stream and adapter and (show := model_calls.shown_by(activation)):
-            show(response.text, False)
+            show(model_calls.unfenced(response.text), False)
         if history:
-            chat.add(activation, "input", question, "user")
-            chat.add(activation, "answer", response.content)
-            self._said += question, messages.answer(response.text)
+            assert response.content is not None
+            self._history.record(question if is_new else None, response.content)
         return value
 
-    def _log(self) -> tuple[SpaceName, str]:
-        """The session's chat, or under an `AgentTool` the history that it has of its own."""
-        frame = self._activation.execution.frame
-        while parent := frame.parent:
-            if "tool" in parent.site.node.meta:
-                return own_log(frame.number)
-            frame = parent.frame
-        return SESSION_LOG
+    @cached_property
+    def _history(self) -> LlmHistory:
+        return LlmHistory(self._activation)
 
     def _choose(self, model: Model | None) -> BaseLlm:
         model = model or self._binding.graph.meta.get("model")  # in a tool, its agent's
@@ -137,7 +126,9 @@ class Llm:
             )
         return llm
 
-    async def _call(self, llm: BaseLlm, request: LlmRequest, stream: bool) -> LlmResponse:
+    async def _call(
+        self, llm: BaseLlm, asked: list[types.Content], config: types.GenerateContentConfig, stream: bool
+    ) -> LlmResponse:
         """Retries the call alone, since running the whole step again would repeat whatever else it has done."""
         show = model_calls.shown_by(self._activation) if stream else None
         attempt, has_shown = 0, False
@@ -150,6 +141,7 @@ class Llm:
 
         while True:
             attempt += 1
+            request = LlmRequest(llm.model, asked, config)  # A model that wraps another may add to its instructions.
             try:
                 response = await model_calls.call_model(llm, request, self._activation, show and note_and_show)
             except Exception as error:

@@ -18,6 +18,7 @@ from graphflow import (
     UserMessageEvent,
     run,
 )
+from graphflow.models import BaseLlm
 from graphflow.testing import ScriptedModel, call, run_virtual
 from tests.agents.reading import texts
 
@@ -111,3 +112,29 @@ async def test_under_an_agent_tool_the_history_is_the_tools_own():
         await runner.run("Thanks", session="s")
     assert [text for _, text in texts(model.requests[2])] == ["Think.", "Hm.", "Peru?"]
     assert [text for _, text in texts(model.requests[4])] == ["Ask", "It is Lima.", "Thanks"]
+
+
+async def test_a_streamed_value_is_shown_without_its_code_fence():
+    events = graphflow.stream(asking(stream=True, schema=list[int]), "hi", model=ScriptedModel(["```json\n[1]\n```"]))
+    assert [event.text async for event in events if isinstance(event, ChunkEvent)] == ["[1]"]
+
+
+def in_french(context, llm_request):
+    llm_request.append_instructions(["In French."])
+
+
+class French(BaseLlm):
+    inner: BaseLlm
+
+    def generate_content_async(self, llm_request, stream=False):
+        in_french(None, llm_request)
+        return self.inner.generate_content_async(llm_request, stream)
+
+
+@pytest.mark.parametrize(
+    ("flow", "wrapped"), [(asking(), True), (Agent("a"), True), (Agent("a", before_model_callback=in_french), False)]
+)
+def test_appended_instructions_last_for_one_attempt(flow, wrapped):
+    model = ScriptedModel([ModelError(status=503), "Oui."])
+    run_virtual(run(flow, "hi", model=French(inner=model) if wrapped else model))
+    assert [request.config.system_instruction.count("In French.") for request in model.requests] == [1, 1]
