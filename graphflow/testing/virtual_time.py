@@ -58,6 +58,10 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self.hold_clock(future)
         return future
 
+    async def shutdown_default_executor(self, timeout: float | None = None) -> None:
+        """Without the `timeout`, which would be virtual, and so would pass before any thread could end."""
+        await super().shutdown_default_executor()
+
     async def _make_subprocess_transport(self, *args: Any, **kwargs: Any) -> Any:
         transport = await super()._make_subprocess_transport(*args, **kwargs)  # type: ignore[misc]
         self._children.append(transport)

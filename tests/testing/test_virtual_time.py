@@ -53,3 +53,17 @@ def test_it_can_be_called_from_a_running_loop():
 def test_the_clock_is_refused_outside_the_loop():
     with pytest.raises(RuntimeError, match="inside run_virtual"):
         virtual_clock()
+
+
+@pytest.mark.filterwarnings("error")
+def test_its_end_waits_for_the_executor_in_real_time():
+    released, ended = threading.Event(), []
+
+    async def main():
+        loop = asyncio.get_running_loop()
+        loop.patience = 0
+        loop.run_in_executor(None, lambda: ended.append(released.wait(30)))
+        loop.call_later(3600, released.set)  # later than the 300 seconds that Python 3.12 and up give an executor
+
+    run_virtual(main())
+    assert ended == [True]
