@@ -13,7 +13,7 @@ from graphflow.graph.routing import OutputError
 from graphflow.runtime.inputs import to_event
 from graphflow.runtime.requests import Request
 from graphflow.testing.choices import Choices, Draw, from_choice, outside_event, pick
-from graphflow.testing.errors import CheckError, Violation
+from graphflow.testing.errors import CheckError, Violation, is_discard
 from graphflow.testing.recorder import Recorder
 from graphflow.testing.rig import Rig
 from graphflow.testing.stand_ins import call_fake
@@ -47,6 +47,8 @@ class People:
             except OutputError:
                 continue
             except Exception as error:
+                if is_discard(error):
+                    raise
                 message = f"a guard after {call.node} raised {error!r} on the answer {event!r}"
                 self._on_violation(Violation("exception", call.node, message, error))
                 return None

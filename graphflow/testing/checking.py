@@ -27,6 +27,8 @@ from graphflow.testing.virtual_time import outside_loop
 
 T = TypeVar("T")
 DEFAULT_EXAMPLES = 200
+_UNSET_EXAMPLES = 100
+"""Hypothesis's own default. Its settings do not record whether a value was given or inherited."""
 _ONLY_FOR_SEARCH = frozenset({"inputs", "turns", "faults", "crashes", "max_examples", "seed", "settings"})
 
 
@@ -47,13 +49,14 @@ def check(
     """Explore what the model, the tools, the people and the clock could do, and raise `FlowViolation` if it goes wrong.
 
     Steps, guards and callbacks run for real. No model is called, and no tool acts unless it is in `real_tools`.
-    `max_examples` is 200 unless Hypothesis's settings have their own. See docs/testing.md for the other options.
+    `max_examples` is 200 unless Hypothesis's settings change theirs from 100. docs/testing.md has the other options.
     """
     __tracebackhide__ = True
-    base = settings or Settings()
+    base = Settings() if settings is None else settings
+    if not isinstance(base, Settings):
+        raise CheckError(f"settings must be Hypothesis's, as in settings=hypothesis.settings(...), not {settings!r}")
     if max_examples is None:
-        is_set = settings is not None or base.max_examples != Settings.get_profile("default").max_examples
-        max_examples = base.max_examples if is_set else DEFAULT_EXAMPLES
+        max_examples = DEFAULT_EXAMPLES if base.max_examples == _UNSET_EXAMPLES else base.max_examples
     for name, number in (("turns", turns), ("max_examples", max_examples)):
         if type(number) is not int or number < 1:
             raise CheckError(f"{name} must be a whole number above 0, not {number!r}")

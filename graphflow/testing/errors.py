@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+import copy
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from graphflow.errors import GraphflowError
 
@@ -32,6 +33,23 @@ class FlowViolation(GraphflowError, AssertionError):
         self.trace = trace
         self.expected = expected
 
+    def __copy__(self) -> Self:
+        twin = type(self)(str(self), self.kind, self.trace)
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """The traces are shared, since a story that has been played does not change."""
+        twin = self.__copy__()
+        rest = {name: each for name, each in vars(self).items() if name not in ("trace", "expected")}
+        vars(twin).update(copy.deepcopy(rest, memo))
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A trace holds the flow's code and resources, so another process gets its summary."""
+        told = {"trace": self.trace.summary(), "expected": self.expected and self.expected.summary()}
+        return type(self), (str(self), self.kind, told["trace"]), vars(self) | told
+
 
 class CheckError(GraphflowError, ValueError):
     """The test cannot be run as it was written. It says nothing about the flow."""
@@ -46,6 +64,14 @@ class CannotGenerate(CheckError):
             f'check(flow, strategies={{"{field}": st.just(...)}}), or give whole start events with inputs=.'
         )
         self.field = field
+        self.reason = reason
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.field, self.reason), vars(self)
+
+
+class Discarded(CheckError):
+    """Hypothesis's `assume` or `reject` has ruled a story out."""
 
 
 class NetworkBlocked(CheckError):
@@ -63,3 +89,8 @@ class NotExercised(UserWarning):
 def is_failure(error: BaseException) -> bool:
     """Whether it comes from `sys.exit` or `pytest.fail`, which mean a failure but raise no `Exception`."""
     return isinstance(error, SystemExit) or type(error).__name__ == "Failed"
+
+
+def is_discard(error: BaseException | None) -> bool:
+    """Whether it comes from Hypothesis's `assume` or `reject`. By name, since `prove` works without Hypothesis."""
+    return type(error).__name__ == "UnsatisfiedAssumption"

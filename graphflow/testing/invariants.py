@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from graphflow.events import ControlEvent, Expired
 from graphflow.graph.model import Graph, Node
 from graphflow.graph.text import suggestion, type_names
-from graphflow.testing.errors import CheckError, Violation, is_failure
+from graphflow.testing.errors import CheckError, Violation, is_discard, is_failure
 from graphflow.testing.names import nodes_named
 from graphflow.testing.story import shown
 from graphflow.testing.trace import Call, Trace
@@ -118,8 +118,8 @@ class before(Rule):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class never(Rule):
-    """`name` never runs; with `after`, never once that node has; with `where`, never with such a call."""
+class _After(Rule):
+    """A rule about `name`, which `after` narrows to what follows another node."""
 
     name: str
     after: str | None = None
@@ -129,6 +129,10 @@ class never(Rule):
     @property
     def names(self) -> tuple[str, ...]:
         return (self.name,) if self.after is None else (self.name, self.after)
+
+
+class never(_After):
+    """`name` never runs; with `after`, never once that node has; with `where`, never with such a call."""
 
     def problem(self, trace: Trace) -> str | None:
         for call in self.calls(trace):
@@ -145,21 +149,11 @@ class never(Rule):
         return not subject or bool(trace.calls(subject))
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class eventually(Rule):
+class eventually(_After):
     """Every run that completes has run `name`; with `after`, has run it later than each execution of that node.
 
     A run that fails, escalates or is left waiting is not held to this, nor is one in which `name` itself failed.
     """
-
-    name: str
-    after: str | None = None
-    per: Per = None
-    where: Where = None
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return (self.name,) if self.after is None else (self.name, self.after)
 
     def problem(self, trace: Trace) -> str | None:
         if not self.is_exercised(trace):
@@ -328,7 +322,7 @@ def judge(invariants: Sequence[Callable[[Trace], object]], trace: Trace, exercis
         except CheckError:
             raise
         except BaseException as error:
-            if not isinstance(error, Exception) and not is_failure(error):
+            if is_discard(error) or (not isinstance(error, Exception) and not is_failure(error)):
                 raise
             problem, cause = _explained(error, trace), None if isinstance(invariant, Rule) else error
         if problem is not None:

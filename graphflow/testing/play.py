@@ -31,7 +31,7 @@ from graphflow.testing.choices import (
 )
 from graphflow.testing.comparing import Ending
 from graphflow.testing.crashing import CrashingStore
-from graphflow.testing.errors import NetworkBlocked, Violation
+from graphflow.testing.errors import NetworkBlocked, Violation, is_discard
 from graphflow.testing.invariants import judge
 from graphflow.testing.recorder import Labels, Recorder
 from graphflow.testing.rig import Rig
@@ -258,6 +258,8 @@ class Play:
         recorder = self._caller.recorder
         if not recorder.machine.position and not isinstance(record, Started):
             return
+        if isinstance(record, Failed) and record.error and is_discard(record.error):
+            raise record.error
         call = recorder.follow(record)
         self._caller.pacer.note_progress()
         self.commits.append(self._place(KINDS[type(record)], call))

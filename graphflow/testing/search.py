@@ -5,17 +5,18 @@ from __future__ import annotations
 import random
 import re
 from collections import Counter
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity, given, settings
 from hypothesis import strategies as st
-from hypothesis.errors import Flaky, Unsatisfiable, UnsatisfiedAssumption
+from hypothesis.errors import Flaky, Unsatisfiable
 
 from graphflow.graph.model import SEPARATOR, START
 from graphflow.testing.choices import Choices, EdgeName
 from graphflow.testing.coverage import Coverage
-from graphflow.testing.errors import CheckError
+from graphflow.testing.errors import CheckError, Discarded
 from graphflow.testing.shrinking import Smallest
 from graphflow.testing.trial import Trial, Trials
 
@@ -100,11 +101,12 @@ class Search:
                 raise self._error
             barren = barren + 1 if self.examples == before else 0
             if barren == _MAX_BARREN:
-                raise CheckError("no story could be generated: a strategy or a validator refuses nearly every value")
+                raise CheckError("no story could be generated: assume(), a strategy or a validator refuses nearly all")
         for start in map(self._trials.rig.start_choice, self._trials.rig.listed_inputs):
             if not self.smallest.trial and repr(start) not in self._starts:  # chance has passed it by
-                self.note(trial := self._trials.run(Choices({"1:start": start})))
-                self.smallest.offer(trial)
+                with suppress(Discarded):
+                    self.note(trial := self._trials.run(Choices({"1:start": start})))
+                    self.smallest.offer(trial)
 
     def _run_batch(self, own: settings, seed: int) -> None:
         @own
@@ -134,8 +136,8 @@ class Search:
         plan = self._plans[ticket]
         try:
             trial = self._trials.run(Choices(plan.given, data.draw, plan.leaning))
-        except UnsatisfiedAssumption:
-            raise
+        except Discarded:
+            hypothesis.reject()
         except Exception as error:
             self._error = error
             raise _Enough from None

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from graphflow.testing.choices import Choices
-from graphflow.testing.errors import CheckError, Violation
+from graphflow.testing.errors import CheckError, Discarded, Violation
 from graphflow.testing.trial import Trial, Trials
 
 Story = dict[str, Any]
@@ -59,13 +60,15 @@ class Smallest:
                 break
         self._trials.rig.max_steps, self._trials.confirmations = self._saved
         self._trials.rig.is_telling = True
-        confirmed = self._trials.run(Choices(self.trial.choices.made))
-        return confirmed if confirmed.violation else self._first
+        with suppress(Discarded):
+            if (confirmed := self._trials.run(Choices(self.trial.choices.made))).violation:
+                return confirmed
+        return self._first
 
     def _try(self, story: Story) -> None:
         try:
             self.offer(self._trials.run(Choices(story)))
-        except CheckError:  # a choice that was moved to where it does not fit
+        except CheckError:  # a choice that was moved to where it does not fit, or a discarded story
             return
 
     def _hurry(self, violation: Violation) -> None:

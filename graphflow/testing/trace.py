@@ -62,6 +62,26 @@ class Call:
         return f"<call {self.node} {dict(self.args)!r}: {self.outcome}>"
 
 
+@dataclass(frozen=True)
+class TraceSummary:
+    """The plain values of a `Trace`, which can be pickled. `replay(flow, summary.choices)` gives the rest again."""
+
+    steps: list[str]
+    choices: dict[str, Any]
+    status: str
+    text: str
+    state: dict[str, Any]
+    path: list[str]
+    faults: list[str]
+    crashes: int
+
+    def summary(self) -> TraceSummary:
+        return self
+
+    def __str__(self) -> str:
+        return numbered(self.steps)
+
+
 class Trace:
     """One session of one or more turns. `status`, `output`, `text` and `state` are as the latest turn left them."""
 
@@ -133,6 +153,10 @@ class Trace:
 
         with open(path, "w", encoding="utf-8") as file:
             file.write(to_html(self.graph, run=self))
+
+    def summary(self) -> TraceSummary:
+        ended = (self.text, self.state) if self.runs else ("", {})
+        return TraceSummary(self.steps, self.choices, self.status, *ended, self.path, self.faults, self.crashes)
 
     def __str__(self) -> str:
         return numbered(self.steps)

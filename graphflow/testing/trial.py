@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import random
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from graphflow.testing.choices import Choices, Draw, Interrupted, chance, pick
+from hypothesis import currently_in_test_context, given, seed, settings
+from hypothesis import strategies as st
+from hypothesis.errors import UnsatisfiedAssumption
+
+from graphflow.testing.choices import QUIET, Choices, Draw, Interrupted, chance, pick
 from graphflow.testing.comparing import Difference, differences
-from graphflow.testing.errors import Violation
+from graphflow.testing.errors import Discarded, Violation
 from graphflow.testing.play import Play
 from graphflow.testing.recorder import Labels
 from graphflow.testing.rig import Rig
@@ -39,6 +44,13 @@ class Trials:
         self._crashes = crashes
 
     def run(self, choices: Choices) -> Trial:
+        """Raises `Discarded`."""
+        try:
+            return self._isolated(choices) if currently_in_test_context() else _as_example(self._isolated, choices)
+        except UnsatisfiedAssumption as error:
+            raise Discarded("assume() or reject() rules this story out, so it cannot be judged") from error
+
+    def _isolated(self, choices: Choices) -> Trial:
         saved = random.getstate() if self.rig.uses_random else None
         try:
             return self._run(choices)
@@ -109,6 +121,25 @@ class Trials:
 
     def _is_stable(self, place: str) -> bool:
         return place not in self.unstable and "the output" not in self.unstable
+
+
+def _as_example(run: Callable[[Choices], Trial], choices: Choices) -> Trial:
+    """Hypothesis's `assume`, `note` and `event` need a test around them, also in a story that it did not draw."""
+    outcome: list[Trial | BaseException] = []
+
+    @settings(QUIET, max_examples=1)
+    @seed(0)
+    @given(st.none())
+    def example(_: None) -> None:
+        try:
+            outcome.append(run(choices))
+        except BaseException as error:  # Hypothesis would play it again
+            outcome.append(error)
+
+    example()
+    if isinstance(outcome[0], BaseException):
+        raise outcome[0]
+    return outcome[0]
 
 
 def _order(play: Play) -> list[str]:

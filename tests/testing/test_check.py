@@ -134,6 +134,20 @@ def test_the_number_of_stories_follows_the_settings():
     assert check(one_step(abs), settings=settings(max_examples=13)).examples == 13
 
 
+def test_settings_that_give_no_number_leave_the_default():
+    assert check(one_step(abs), settings=settings(deadline=None), crashes=False).examples == 200
+
+
+def test_a_number_given_to_the_default_profile_is_followed():
+    original = settings.get_profile("default")
+    settings.register_profile("default", original, max_examples=13)
+    settings.load_profile("default")
+    try:
+        assert check(one_step(abs), seed=0).examples == 13
+    finally:
+        settings.register_profile("default", original)
+
+
 def test_sleeps_backoff_and_deadlines_take_no_real_time():
     def blocking(start: Number) -> A:
         time.sleep(3600)
@@ -423,6 +437,7 @@ def test_a_call_has_its_arguments_outcome_and_idempotency_key():
         ({"strategies": {"Number.n": 3}}, "not a Hypothesis strategy"),
         ({"store": "sqlite:///runs.db"}, "takes no store="),
         ({"turns": 0}, "above 0"),
+        ({"settings": {"max_examples": 5}}, "must be Hypothesis's"),
     ],
 )
 def test_a_test_that_cannot_be_run_says_why(options, message):
