@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 import random
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
@@ -19,6 +20,8 @@ from graphflow.testing.pacing import DELAYS, Pacer
 from graphflow.testing.recorder import Recorder
 from graphflow.testing.rig import Rig
 from graphflow.testing.stand_ins import Attempt, call_fake, current
+from graphflow.testing.story import Line
+from graphflow.testing.substitutes import Substitute
 from graphflow.testing.trace import Call, Trace
 
 _MAX_DELAYS = 100
@@ -150,10 +153,29 @@ class Caller:
 
     async def _fake(self, attempt: Attempt, inputs: Mapping[str, Any]) -> Any:
         call, fake = attempt.call, self._rig.fakes[attempt.call.node]
+        if substitute := call.spec.meta.get("substitute"):
+            return await self._substitute(attempt, substitute, fake)
         if fake is not ... and not isinstance(fake, SearchStrategy):
             return await call_fake(fake, inputs, attempt.activation.arguments)
         strategy = self._rig.outputs(call.spec) if fake is ... else fake
-        chosen = self._choices.value(f"{call.label} gives", lambda draw: [to_choice(draw(strategy))])
+        return self._generated(call, lambda draw: draw(strategy))
+
+    async def _substitute(self, attempt: Attempt, substitute: Substitute, fake: Any) -> Any:
+        call, activation = attempt.call, attempt.activation
+        if keys := substitute.output_keys(self._rig):
+            written = self._choices.value(f"{call.label} sets", lambda draw: {key: draw(keys[key]) for key in keys})
+            activation.state().update(copy.deepcopy(written))
+        if fake is ... or isinstance(fake, SearchStrategy):
+            strategy = self._rig.once(substitute, lambda: substitute.outputs(self._rig)) if fake is ... else fake
+            ending = self._generated(call, lambda draw: substitute.fitted(draw(strategy)))
+        else:
+            given = await call_fake(fake, substitute.arguments(activation), substitute.extras(activation))
+            ending = substitute.fitted(given)
+        call.told = Line(substitute.told, ending)
+        return ending
+
+    def _generated(self, call: Call, make: Callable[[Draw], Any]) -> Any:
+        chosen = self._choices.value(f"{call.label} gives", lambda draw: [to_choice(make(draw))])
         call.is_generated = True
         try:
             return from_choice(chosen[0], [each for outlet in call.spec.outlets for each in outlet.types])

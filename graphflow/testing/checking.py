@@ -169,8 +169,11 @@ def _report(rig: Rig, search: Search, trials: Trials) -> Report:
     for name, node in rig.nodes.items():
         if node.graph is None and not node.plumbing and not getattr(node.meta.get("tool"), "is_internal", False):
             is_generated = node.body is None or "agent" in node.meta
-            is_real = name in rig.real_tools or not is_generated or (node.kind == "llm" and "model" in rig.options)
-            parts["faked" if name in rig.fakes else "real" if is_real else "generated"].append(name)
+            is_real = (
+                name in rig.real_tools or not is_generated or (node.kind == "llm" and bool(rig.options.get("model")))
+            )
+            whole = node.meta["substitute"].name if "substitute" in node.meta else name
+            parts["faked" if name in rig.fakes else "real" if is_real else "generated"].append(whole)
     coverage = search.coverage
     return Report(
         graph=rig.graph,

@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from graphflow.graph.model import SEPARATOR, Graph
+from graphflow.graph.model import SEPARATOR, Graph, Node
 from graphflow.graph.text import suggestion
 from graphflow.testing.errors import CheckError
+
+
+def is_agents_model(node: Node) -> bool:
+    """A step that takes an `Llm` has the same kind."""
+    return node.kind == "llm" and "agent" in node.meta
 
 
 def nodes_named(graph: Graph, name: str) -> frozenset[str]:
@@ -24,6 +29,13 @@ def nodes_named(graph: Graph, name: str) -> frozenset[str]:
     known: dict[str, dict[str, str]] = graph.cache[nodes_named]
     found = known.get(name) if isinstance(name, str) else None
     if not found:
+        for _, node, _ in graph.walk():
+            faked = node.meta.get("substitute")
+            inside = faked.graph.walk(faked.name + SEPARATOR) if faked else ()
+            if any((SEPARATOR + full).endswith(f"{SEPARATOR}{name}") for full, *_ in inside):
+                raise CheckError(
+                    f"{name} is inside {faked and faked.name}, which is faked as a whole, so it never runs"
+                )
         raise CheckError(f"{graph.name} has no node {name!r}. {suggestion(str(name), sorted(known, key=len))}")
     if name in found and found[name] != "tool":
         return frozenset([name])

@@ -32,11 +32,11 @@ from graphflow.testing.choices import (
 from graphflow.testing.comparing import Ending
 from graphflow.testing.crashing import CrashingStore
 from graphflow.testing.errors import NetworkBlocked, Violation, is_discard
+from graphflow.testing.faked_models import models_for
 from graphflow.testing.invariants import judge
 from graphflow.testing.recorder import Labels, Recorder
 from graphflow.testing.rig import Rig
-from graphflow.testing.scripted import ScriptedModel
-from graphflow.testing.stand_ins import GeneratedModel, GeneratedTools, ReplayedScript, current
+from graphflow.testing.stand_ins import GeneratedTools, current
 from graphflow.testing.trace import Call, Trace
 from graphflow.testing.verdicts import Judge
 from graphflow.testing.virtual_time import virtual_clock
@@ -194,13 +194,11 @@ class Play:
     def _new_runner(self) -> Runner:
         rig, choices = self._rig, self._choices
         options: Any = {
-            "model": GeneratedModel(rig, choices),
             **rig.runner_options,
+            "model": models_for(rig, choices, self._labels, self._caller.faults),
             "resources": {StandIn: GeneratedTools(rig, choices), **self.resources},
             "max_steps": rig.max_steps,
         }
-        if isinstance(script := options["model"], ScriptedModel):
-            options["model"] = ReplayedScript(script, self._labels.positions, self._caller.faults)
         runner = Runner(rig.graph, store=self._store, clock=virtual_clock, intercept=self._caller, **options)
         runner.conductor.poll = None  # an hour's sleep would cost thousands of looks at an empty inbox
         return runner

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -32,8 +32,8 @@ class Labels:
     """
 
     def __init__(self) -> None:
-        self.positions: dict[Hashable, int] = {}
-        """Which of a script's replies each model call gets."""
+        self.positions: defaultdict[str, dict[Hashable, int]] = defaultdict(dict)
+        """Which of a script's replies each model call gets, by the faked node; `model=` has the empty name."""
         self._known: dict[Hashable, str] = {}
         self._counts: Counter[tuple[int, str]] = Counter()
 

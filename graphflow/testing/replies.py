@@ -112,6 +112,11 @@ def _names(tool: types.FunctionDeclaration, target: str | None, member: Member |
     return [target or tool.name or "", *(below.name for each in relatives for below in each.walk())]
 
 
+def reply_of(response: LlmResponse) -> dict[str, Any]:
+    calls = [[each.name, to_jsonable_python(each.args or {})] for each in response.function_calls]
+    return {"calls": calls} if calls else {"text": response.text}
+
+
 def response_of(reply: Mapping[str, Any]) -> LlmResponse:
     if status := reply.get("error"):
         raise ModelError(f"injected: the model answered with status {status}", status=status)

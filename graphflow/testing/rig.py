@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypedDict, TypeVar
@@ -17,7 +17,7 @@ from graphflow.engine.activation import Limits
 from graphflow.engine.layout import layout_of
 from graphflow.engine.threads import thread_stand_in
 from graphflow.graph.compiler import compile
-from graphflow.graph.model import Flow, Graph, Node, Shape
+from graphflow.graph.model import SEPARATOR, Flow, Graph, Node, Shape
 from graphflow.runtime.errors import InputError
 from graphflow.runtime.inputs import start_event
 from graphflow.runtime.options import RunnerOptions, check_names
@@ -28,9 +28,10 @@ from graphflow.testing.errors import CheckError
 from graphflow.testing.instances import instances
 from graphflow.testing.invariants import Rule
 from graphflow.testing.mentions import Mentions
-from graphflow.testing.names import nodes_named
+from graphflow.testing.names import is_agents_model, nodes_named
 from graphflow.testing.replies import Schemas
 from graphflow.testing.results import Results, code_of
+from graphflow.testing.substitutes import FAKE, with_substitutes
 from graphflow.testing.trace import Trace
 from graphflow.testing.values import Values
 from graphflow.testing.virtual_time import VirtualLoop
@@ -83,7 +84,9 @@ class Rig:
         self._made: dict[Any, Any] = {}
         self.runner_options = {name: value for name, value in options.items() if name not in Options.__optional_keys__}
         real_tools = [real_tools] if isinstance(real_tools, str) else list(real_tools)
-        self.graph = self._open(compile(flow), keep_open=bool(real_tools))
+        if not isinstance(fakes := fakes or {}, Mapping):
+            raise CheckError(f'fakes maps each node to its stand-in, as in fakes={{"send": ...}}; it is not {fakes!r}')
+        self.graph = self._open(_without_faked_insides(compile(flow), fakes), keep_open=bool(real_tools))
         if not options.get("threads"):
             self._context.run(thread_stand_in.set, isolation.without_thread)
         self.layout = layout_of(self.graph)
@@ -94,7 +97,8 @@ class Rig:
                 each.validate(self.graph)
             elif not callable(each):
                 raise CheckError(f"an invariant is a function of the trace, not {each!r}")
-        self.fakes = {full: fake for name, fake in (fakes or {}).items() for full in self._fakeable(name)}
+        self.fakes = {full: fake for name, fake in fakes.items() for full in self._fakeable(name)}
+        self.faked_models = [name for name in self.fakes if is_agents_model(self.nodes[name])]
         self.real_tools = {full for name in real_tools for full in self._tools_named(name)}
         if both := self.real_tools & self.fakes.keys():
             raise CheckError(f"{min(both)} is in both fakes and real_tools")
@@ -166,10 +170,10 @@ class Rig:
             raise CheckError(f"inputs= gave something that cannot start a run: {error}") from None
 
     def events(self, event: type) -> SearchStrategy[Any]:
-        return self._once(event, lambda: instances(event, self.values))
+        return self.once(event, lambda: instances(event, self.values))
 
     def results(self, tool: BaseTool) -> Results:
-        return self._once(id(tool), lambda: Results(tool, self.values.harmless()))
+        return self.once(id(tool), lambda: Results(tool, self.values.harmless()))
 
     def outputs(self, node: Node) -> SearchStrategy[Any]:
         """Whatever the node's annotation allows."""
@@ -180,9 +184,9 @@ class Rig:
             one = st.one_of([self.events(each) for each in node.outlets[shape].types])
             return st.lists(one, max_size=3) if node.outlets[shape].many else one
 
-        return self._once(node, lambda: st.one_of([shaped(each) for each in node.shapes]))
+        return self.once(node, lambda: st.one_of([shaped(each) for each in node.shapes]))
 
-    def _once(self, key: object, make: Callable[[], T]) -> T:
+    def once(self, key: object, make: Callable[[], T]) -> T:
         if key not in self._made:
             self._made[key] = make()
         made: T = self._made[key]
@@ -201,21 +205,15 @@ class Rig:
         self._idle_sockets = self.loop.idle_sockets = self.loop.open_sockets
         return replace(runner.graph, setups={})
 
-    def _named(self, name: Any) -> frozenset[str]:
-        return nodes_named(self.graph, getattr(name, "name", None) or getattr(name, "__name__", name))
-
-    def _fakeable(self, name: Any) -> frozenset[str]:
-        names = self._named(name)
+    def _fakeable(self, name: Any) -> list[str]:
+        names = sorted(_named(self.graph, name))
         for each in names:
-            node = self.nodes[each]
-            if node.graph is not None:
-                raise CheckError(f"{each} is a sub-graph, which cannot be faked as a whole; fake the nodes inside it")
-            if node.plumbing or (node.kind == "llm" and "agent" in node.meta):
-                raise CheckError(f"{each} is part of an agent, and cannot be faked; to script its replies, pass model=")
-        return names
+            if self.nodes[each].plumbing:
+                raise CheckError(f"{each} only holds an agent together; fake the agent, its model or a tool")
+        return [each + SEPARATOR + FAKE if self.nodes[each].graph else each for each in names]
 
     def _tools_named(self, name: Any) -> frozenset[str]:
-        names = self._named(name)
+        names = _named(self.graph, name)
         for each in names:
             if self.nodes[each].kind not in ("tool", "code") or self.nodes[each].graph:
                 raise CheckError(f"{each} is in real_tools, but is no function tool or code node; steps always run")
@@ -233,6 +231,18 @@ def rigged(flow: Flow, *arguments: Any) -> Iterator[Rig]:
             yield rig
         finally:
             rig.close()
+
+
+def _named(graph: Graph, name: Any) -> frozenset[str]:
+    return nodes_named(graph, getattr(name, "name", None) or getattr(name, "__name__", name))
+
+
+def _without_faked_insides(graph: Graph, fakes: Iterable[Any]) -> Graph:
+    names: set[str] = set()
+    for name in fakes:
+        with suppress(CheckError):  # names are checked later, once MCP servers have listed their tools
+            names |= _named(graph, name)
+    return with_substitutes(graph, [name for name, node, _ in graph.walk() if node.graph and name in names])
 
 
 def _check_options(options: Mapping[str, Any]) -> None:

@@ -22,7 +22,8 @@ from graphflow.testing import story
 from graphflow.testing.choices import Choices, Draw, chance, pick
 from graphflow.testing.errors import CheckError
 from graphflow.testing.faults import FAULTY_STORIES, Faults
-from graphflow.testing.replies import Replier, response_of
+from graphflow.testing.names import is_agents_model
+from graphflow.testing.replies import Replier, reply_of, response_of
 from graphflow.testing.results import Results, as_response
 from graphflow.testing.scripted import ScriptedModel, ScriptExhausted
 from graphflow.testing.trace import Call
@@ -58,9 +59,9 @@ class GeneratedModel(BaseLlm):
         self, llm_request: LlmRequest, stream: bool = False
     ) -> AsyncGenerator[LlmResponse, None]:
         attempt = current.get()
-        call, node = attempt.call, attempt.call.spec
+        call = attempt.call
         attempt.replies += 1
-        is_agent = node.kind == "llm" and "agent" in node.meta
+        is_agent = is_agents_model(call.spec)
         member = attempt.activation.execution.site.layout.graph.meta.get("member") if is_agent else None
 
         def choose(draw: Draw) -> dict[str, Any]:
@@ -103,21 +104,25 @@ class ReplayedScript(BaseLlm):
         call = attempt.call
         key = call.label, attempt.replies, self._errors[call.label]
         try:
-            reply = self._script.reply_at(self._positions.setdefault(key, len(self._positions)), llm_request)
+            reply = await self.reply_at(self._positions.setdefault(key, len(self._positions)), llm_request)
         except ScriptExhausted as error:
             raise CheckError(f"{error} Each story starts it anew, and it must last for all turns.") from None
-        except AssertionError:  # a function in the script did not like its request
-            raise
         except Exception as error:
-            self._errors[call.label] += 1
-            self._faults.own(error)
+            if self.is_scripted(error):
+                self._errors[call.label] += 1
+                self._faults.own(error)
             raise
         attempt.replies += 1
-        calls = [[asked.name, asked.args] for part in reply.parts if (asked := part.function_call)]
-        if call.spec.kind == "llm" and "agent" in call.spec.meta:
-            text = "".join(part.text or "" for part in reply.parts)
-            call.told = story.Line(story.of_reply, {"calls": calls, "text": text})
+        if is_agents_model(call.spec):
+            call.told = story.Line(story.of_reply, reply_of(reply))
         yield reply
+
+    async def reply_at(self, position: int, request: LlmRequest) -> LlmResponse:
+        return self._script.reply_at(position, request)
+
+    def is_scripted(self, error: Exception) -> bool:
+        """Whether it is a failure that the test asked for. A failed assertion on the request is not."""
+        return not isinstance(error, AssertionError)
 
 
 class GeneratedTools(StandIn):
