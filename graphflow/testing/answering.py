@@ -16,7 +16,7 @@ from graphflow.testing.choices import Choices, Draw, from_choice, outside_event,
 from graphflow.testing.errors import CheckError, Violation, is_discard
 from graphflow.testing.recorder import Recorder
 from graphflow.testing.rig import Rig
-from graphflow.testing.stand_ins import call_fake
+from graphflow.testing.stand_ins import call_fake, is_error
 from graphflow.testing.trace import Call
 from graphflow.testing.virtual_time import virtual_clock
 
@@ -80,6 +80,8 @@ class People:
             kinds = [each for each in types if each is not Expired] * 2 + [Expired] * bool(request.deadline)
             return outside_event(draw(rig.events(self._choices.pick(draw, kinds, lambda kind: [kind.__name__]))))
 
+        if is_error(fake):
+            raise CheckError(f"the fake of {call.node} is an exception, but a wait cannot fail; give an answer")
         if fake is not ... and not isinstance(fake, SearchStrategy):
             return fitted(await call_fake(fake, {"request": request.event}, {}))
         event: ControlEvent = from_choice(self._choices.value(name, choose), types)

@@ -20,7 +20,7 @@ from graphflow.testing.pacing import DELAYS, Pacer
 from graphflow.testing.recorder import Recorder
 from graphflow.testing.rig import Rig
 from graphflow.testing.stand_ins import Attempt, call_fake, current
-from graphflow.testing.story import Line
+from graphflow.testing.story import Line, shown
 from graphflow.testing.substitutes import Substitute
 from graphflow.testing.trace import Call, Trace
 
@@ -156,7 +156,11 @@ class Caller:
         if substitute := call.spec.meta.get("substitute"):
             return await self._substitute(attempt, substitute, fake)
         if fake is not ... and not isinstance(fake, SearchStrategy):
-            return await call_fake(fake, inputs, attempt.activation.arguments)
+            router = attempt.activation.execution.site.router
+            value = router.specialised(await call_fake(fake, inputs, attempt.activation.arguments), call.spec.shapes)
+            if not router.allows(value):
+                raise CheckError(f"the fake of {call.node} gave {shown(value)}, which its annotation does not allow")
+            return value
         strategy = self._rig.outputs(call.spec) if fake is ... else fake
         return self._generated(call, lambda draw: draw(strategy))
 

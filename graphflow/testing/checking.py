@@ -107,15 +107,28 @@ def replay(
             rig.is_telling = True
             return Trials(rig, _turns_of(story), True).run(Choices(story))
 
+    if not isinstance(story, Mapping):
+        raise CheckError(f"a story is the dict that check printed, or a trace's choices, not {story!r}")
     trial = _apart(play)
     if trial.violation:
         raise _violation(trial, None)
+    if lost := _choices_without_node(story, trial):
+        doubt = f"the story was not played as written, since the flow has no node for {', '.join(map(repr, lost))}"
+        warnings.warn(doubt, NotExercised, stacklevel=2)
     return trial.plays[-1].trace
 
 
 def _apart(work: Callable[[], T]) -> T:
     """Hypothesis keeps a test's state by thread, so inside someone's `@given` a check gets a thread of its own."""
     return outside_loop(work, in_thread=currently_in_test_context())
+
+
+def _choices_without_node(story: Mapping[str, Any], trial: Trial) -> list[str]:
+    """A fix may leave choices unused. One for a node that is gone, as after a rename, makes the story test nothing."""
+    nodes = [name for name, _, _ in trial.plays[0].trace.graph.walk()]
+    known = tuple(name + end for name in (*nodes, "start", "resumed after failure") for end in " #")
+    unused = (name for name in story.keys() - trial.choices.made.keys() if name[:1].isdigit())
+    return sorted(name for name in unused if not f"{name.partition(':')[2]} ".startswith(known))
 
 
 def _turns_of(story: Mapping[str, Any]) -> int:
@@ -190,5 +203,6 @@ def _report(rig: Rig, search: Search, trials: Trials) -> Report:
         handled_errors=list(search.taken_errors),
         unused_strategies=list(rig.values.unused),
         not_compared=list(trials.unstable),
+        usual_failure=max(search.failures, key=search.failures.__getitem__, default=None),
         **parts,
     )

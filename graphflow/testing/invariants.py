@@ -7,6 +7,7 @@ import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
@@ -15,10 +16,12 @@ from graphflow.events import ControlEvent, Expired
 from graphflow.graph.model import Graph, Node
 from graphflow.graph.text import suggestion, type_names
 from graphflow.testing.errors import CheckError, Violation, is_discard, is_failure
-from graphflow.testing.names import nodes_named
+from graphflow.testing.names import name_of, nodes_named
 from graphflow.testing.story import shown
 from graphflow.testing.trace import Call, Trace
 
+Named = Any
+"""A node's name, or the function, tool or flow that it is named after. A rule keeps the name."""
 Where = Callable[[Call], object] | None
 Per = str | Callable[[Call], Any] | None
 _YES_FIELDS = ("approved", "approve", "accepted", "confirmed", "granted", "allowed", "ok", "yes")
@@ -30,9 +33,13 @@ _YES_OR_NO = re.compile(
 class Rule(ABC):
     """An invariant that knows its nodes, so that it can be checked against the graph, and perhaps proved."""
 
-    name: str
+    name: Named
     where: Where = None
     per: Per = None
+
+    def __post_init__(self) -> None:
+        for key in vars(self).keys() & {"first", "name", "after"}:
+            vars(self)[key] = name_of(vars(self)[key])
 
     def __call__(self, trace: Trace) -> None:
         self.validate(trace.graph)
@@ -100,8 +107,8 @@ class Rule(ABC):
 class before(Rule):
     """Whenever `name` runs, `first` has finished earlier in the session; with `per`, for the same value."""
 
-    first: str
-    name: str
+    first: Named
+    name: Named
     per: Per = None
     where: Where = None
 
@@ -121,8 +128,8 @@ class before(Rule):
 class _After(Rule):
     """A rule about `name`, which `after` narrows to what follows another node."""
 
-    name: str
-    after: str | None = None
+    name: Named
+    after: Named = None
     per: Per = None
     where: Where = None
 
@@ -179,12 +186,13 @@ class eventually(_After):
 class at_most(Rule):
     """`name` runs at most so many `times` in the session; with `per`, for each value of that argument or field."""
 
-    name: str
+    name: Named
     times: int
     per: Per = None
     where: Where = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if type(self.times) is not int or self.times < 0:
             raise CheckError(f"at_most takes a node's name and then a whole number, not {self.times!r}")
 
@@ -205,7 +213,7 @@ class approved(Rule):
     `approved` or `ok`, or one of a class such as `Approve`.
     """
 
-    name: str
+    name: Named
     by: type[ControlEvent] | Callable[[Any], object] | None = None
     where: Where = None
 
@@ -300,6 +308,8 @@ def _properties(cls: type) -> list[str]:
 
 
 def title_of(invariant: object) -> str:
+    if isinstance(invariant, partial):
+        return title_of(invariant.func)
     return getattr(invariant, "__name__", None) or repr(invariant)
 
 
@@ -324,7 +334,12 @@ def judge(invariants: Sequence[Callable[[Trace], object]], trace: Trace, exercis
         except BaseException as error:
             if is_discard(error) or (not isinstance(error, Exception) and not is_failure(error)):
                 raise
-            problem, cause = _explained(error, trace), None if isinstance(invariant, Rule) else error
+            if type(error).__module__ == "hypothesis.errors":  # such as from `target`, which a story would call twice
+                raise CheckError(
+                    f"the invariant {title} uses Hypothesis in a way that check cannot: {error}"
+                ) from error
+            is_verdict = isinstance(invariant, Rule) and isinstance(error, AssertionError)
+            problem, cause = _explained(error, trace), None if is_verdict else error
         if problem is not None:
             return Violation("invariant", str(index), f"{title} does not hold: {problem}", cause)
         if isinstance(invariant, Rule):

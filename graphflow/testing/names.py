@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import Any
 
 from graphflow.graph.model import SEPARATOR, Graph, Node
 from graphflow.graph.text import suggestion
@@ -14,11 +15,17 @@ def is_agents_model(node: Node) -> bool:
     return node.kind == "llm" and "agent" in node.meta
 
 
-def nodes_named(graph: Graph, name: str) -> frozenset[str]:
+def name_of(node: Any) -> Any:
+    """A function, tool, agent or workflow stands for the node that is named after it."""
+    return getattr(node, "name", None) or getattr(node, "__name__", node)
+
+
+def nodes_named(graph: Graph, name: Any) -> frozenset[str]:
     """The full names of the nodes meant by a full name or by its last parts. Raises `CheckError`.
 
     A tool that several agents have is meant in all of them; any other name must fit one node only.
     """
+    name = name if isinstance(name, str) else name_of(name)
     if nodes_named not in graph.cache:
         index: defaultdict[str, dict[str, str]] = defaultdict(dict)
         for full, node, _ in graph.walk():

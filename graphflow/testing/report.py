@@ -37,6 +37,8 @@ class Report:
     unused_strategies: list[str]
     not_compared: list[str]
     """The places in a result that change from run to run by themselves."""
+    usual_failure: str | None = None
+    """The commonest error among the stories that failed without a violation."""
 
     @property
     def node_coverage(self) -> float:
@@ -77,6 +79,9 @@ class Report:
         """Why this pass says less than it seems to. `check` gives each as a warning."""
         found = [f"{each} was never exercised: no story came to what it is about" for each in self.unexercised]
         found += [f"the strategy for {each!r} was never used; check its spelling" for each in self.unused_strategies]
+        if not self.examples:
+            found.append(f"no story of {self.graph.name} was played, since the settings leave out Phase.generate")
         if self.examples >= _ENOUGH_TO_END and not self.statuses.keys() & {"completed", "escalated"}:
-            found.append(f"no story of {self.graph.name} came to its end; if it needs more, raise max_model_calls")
+            usual = f" The usual failure: {self.usual_failure}" if self.usual_failure else ""
+            found.append(f"no story of {self.graph.name} came to its end.{usual}")
         return found

@@ -11,6 +11,7 @@ from typing import Any, TypedDict, TypeVar
 
 from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy
+from pydantic import BaseModel
 
 from graphflow.agents.tools.base import BaseTool
 from graphflow.engine.activation import Limits
@@ -18,6 +19,7 @@ from graphflow.engine.layout import layout_of
 from graphflow.engine.threads import thread_stand_in
 from graphflow.graph.compiler import compile
 from graphflow.graph.model import SEPARATOR, Flow, Graph, Node, Shape
+from graphflow.models import BaseLlm
 from graphflow.runtime.errors import InputError
 from graphflow.runtime.inputs import start_event
 from graphflow.runtime.options import RunnerOptions, check_names
@@ -77,13 +79,16 @@ class Rig:
         self.options = options
         self.faults = faults
         self._inputs = inputs
+        self.listed_inputs = [] if isinstance(inputs, SearchStrategy) else _listed(inputs)
+        if any(isinstance(each, Rule) for each in self.listed_inputs):
+            raise CheckError("check's second argument is inputs; pass the rules as invariants=[...]")
         self._context = loop.new_context()
         self._opened: Runner | None = None
         self._real_calls = 0
         self._idle_sockets = 0
         self._made: dict[Any, Any] = {}
         self.runner_options = {name: value for name, value in options.items() if name not in Options.__optional_keys__}
-        real_tools = [real_tools] if isinstance(real_tools, str) else list(real_tools)
+        real_tools = _listed(real_tools)
         if not isinstance(fakes := fakes or {}, Mapping):
             raise CheckError(f'fakes maps each node to its stand-in, as in fakes={{"send": ...}}; it is not {fakes!r}')
         self.graph = self._open(_without_faked_insides(compile(flow), fakes), keep_open=bool(real_tools))
@@ -91,7 +96,7 @@ class Rig:
             self._context.run(thread_stand_in.set, isolation.without_thread)
         self.layout = layout_of(self.graph)
         self.nodes = {name: node for name, node, _ in self.graph.walk()}
-        self.invariants = [invariants] if callable(invariants) else list(invariants)
+        self.invariants = [invariants] if callable(invariants) else _listed(invariants)
         for each in self.invariants:
             if isinstance(each, Rule):
                 each.validate(self.graph)
@@ -102,8 +107,9 @@ class Rig:
         self.real_tools = {full for name in real_tools for full in self._tools_named(name)}
         if both := self.real_tools & self.fakes.keys():
             raise CheckError(f"{min(both)} is in both fakes and real_tools")
-        allowed = options.get("allow", ())
-        self.allowed = (allowed,) if isinstance(allowed, type) else tuple(allowed)
+        self.allowed = tuple(_listed(options.get("allow")))
+        if not all(isinstance(each, type) and issubclass(each, BaseException) for each in self.allowed):
+            raise CheckError(f"allow takes exception classes, as in allow=[KeyError], not {options['allow']!r}")
         self.mentions = mentions_of(self.graph)
         self.mentions.add(options.get("config"))
         for each in self.invariants:
@@ -154,14 +160,10 @@ class Rig:
         if isinstance(given, SearchStrategy):
             return given
         if given is not None:
-            if isinstance(given, list | tuple) and not given:
+            if not self.listed_inputs:
                 raise CheckError("inputs is empty")
-            return st.sampled_from(given) if isinstance(given, list | tuple) else st.just(given)
+            return st.sampled_from(self.listed_inputs)
         return start_strategy(self.graph, self.values)
-
-    @property
-    def listed_inputs(self) -> Sequence[Any]:
-        return self._inputs if isinstance(self._inputs, list | tuple) else ()
 
     def start_choice(self, given: Any) -> Any:
         try:
@@ -206,14 +208,14 @@ class Rig:
         return replace(runner.graph, setups={})
 
     def _fakeable(self, name: Any) -> list[str]:
-        names = sorted(_named(self.graph, name))
+        names = sorted(nodes_named(self.graph, name))
         for each in names:
             if self.nodes[each].plumbing:
                 raise CheckError(f"{each} only holds an agent together; fake the agent, its model or a tool")
         return [each + SEPARATOR + FAKE if self.nodes[each].graph else each for each in names]
 
     def _tools_named(self, name: Any) -> frozenset[str]:
-        names = _named(self.graph, name)
+        names = nodes_named(self.graph, name)
         for each in names:
             if self.nodes[each].kind not in ("tool", "code") or self.nodes[each].graph:
                 raise CheckError(f"{each} is in real_tools, but is no function tool or code node; steps always run")
@@ -233,15 +235,17 @@ def rigged(flow: Flow, *arguments: Any) -> Iterator[Rig]:
             rig.close()
 
 
-def _named(graph: Graph, name: Any) -> frozenset[str]:
-    return nodes_named(graph, getattr(name, "name", None) or getattr(name, "__name__", name))
+def _listed(given: Any) -> list[Any]:
+    """Several things, one or none. Texts, dicts and events can be iterated too, but each is one thing."""
+    is_several = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping | BaseModel | type)
+    return list(given) if is_several else [] if given is None else [given]
 
 
 def _without_faked_insides(graph: Graph, fakes: Iterable[Any]) -> Graph:
     names: set[str] = set()
     for name in fakes:
         with suppress(CheckError):  # names are checked later, once MCP servers have listed their tools
-            names |= _named(graph, name)
+            names |= nodes_named(graph, name)
     return with_substitutes(graph, [name for name, node, _ in graph.walk() if node.graph and name in names])
 
 
@@ -251,6 +255,8 @@ def _check_options(options: Mapping[str, Any]) -> None:
         if name in _OURS:
             raise CheckError(f"check takes no {name}=, since it {_OURS[name]}")
     check_names("check", options, known.difference(_OURS))
+    if not isinstance(model := options.get("model"), str | BaseLlm | None) and not callable(model):
+        raise CheckError(f"model must be a model, as in model=ScriptedModel([...]), not {model!r}")
 
 
 def mentions_of(graph: Graph) -> Mentions:

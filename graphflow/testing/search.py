@@ -66,6 +66,7 @@ class Search:
         self.coverage = Coverage(trials.rig.graph)
         self.smallest = Smallest(trials)
         self.statuses: Counter[str] = Counter()
+        self.failures: Counter[str] = Counter()
         self.exercised: set[int] = set()
         self.taken_errors: dict[str, None] = {}
         self.faults = self.crashes = self.reordered = 0
@@ -159,6 +160,8 @@ class Search:
             self.smallest.longest_chain = max(self.smallest.longest_chain, 0 if trial.violation else play.longest_chain)
         plain, last = trial.plays[0], trial.plays[-1]
         self.statuses[plain.trace.status] += 1
+        if plain.trace.status == "failed" and plain.trace.runs:
+            self.failures.update(f"{each.node}: {each.message}" for each in plain.trace.result.errors[-1:])
         self.faults += bool(plain.trace.faults)
         self.crashes += bool(last.trace.crashes)
         self.reordered += any(name.endswith(" is delayed") for name in last.trace.choices)

@@ -193,16 +193,17 @@ async def call_fake(fake: Any, values: Mapping[str, Any], extras: Mapping[str, A
     signature = inspect.signature(fake)
     parameters = signature.parameters
     offered = {**extras, **values}
-    unnamed = (value for name, value in values.items() if name not in parameters)
+    unnamed = ((name, value) for name, value in values.items() if name not in parameters)
+    takes_keywords = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     leading: list[Any] = []
     named: dict[str, Any] = {}
     for name, each in parameters.items():
         if each.kind is each.VAR_KEYWORD:
-            named |= {key: value for key, value in values.items() if key not in parameters}
+            named.update(unnamed)
         elif each.kind is each.VAR_POSITIONAL:
-            leading += list(unnamed)
+            leading += [] if takes_keywords else [value for _, value in unnamed]
         elif each.kind is not each.KEYWORD_ONLY and each.default is each.empty:
-            leading += [offered[name]] if name in offered else list(islice(unnamed, 1))
+            leading += [offered[name]] if name in offered else [value for _, value in islice(unnamed, 1)]
         elif name in offered:
             named[name] = offered[name]
     try:

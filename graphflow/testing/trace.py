@@ -135,7 +135,7 @@ class Trace:
     def events(self) -> list[ControlEvent]:
         return [event for run in self.runs for event in run.events]
 
-    def calls(self, name: str, *, unfinished: bool = False) -> list[Call]:
+    def calls(self, name: Any, *, unfinished: bool = False) -> list[Call]:
         """A node's committed executions in order; with `unfinished`, also the failed, refused and cancelled ones."""
         names = nodes_named(self.graph, name)
         found = [each for each in self.executions if each.node in names and (unfinished or each.outcome == "done")]

@@ -11,7 +11,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings, target
 from hypothesis import strategies as st
 from hypothesis.database import InMemoryExampleDatabase
 from pydantic import ConfigDict, field_validator
@@ -437,6 +437,10 @@ def test_a_call_has_its_arguments_outcome_and_idempotency_key():
         ({"strategies": {"Number.n": 3}}, "not a Hypothesis strategy"),
         ({"store": "sqlite:///runs.db"}, "takes no store="),
         ({"turns": 0}, "above 0"),
+        ({"inputs": [never("usual")]}, "pass the rules as invariants="),
+        ({"allow": "KeyError"}, "takes exception classes"),
+        ({"model": ["Hello."]}, "as in model=ScriptedModel"),
+        ({"invariants": [lambda trace: target(1) and target(1)]}, "uses Hypothesis in a way"),
         ({"settings": {"max_examples": 5}}, "must be Hypothesis's"),
     ],
 )
@@ -501,3 +505,45 @@ def test_a_supplied_strategy_fills_the_field_or_the_class():
     iban = "CH9300762011623852957"
     for strategies in ({"Account.iban": st.just(iban)}, {Account: st.just(Account(iban=iban))}):
         assert check(taking(WithAccount), strategies=strategies, **FEW).edge_coverage == 1.0
+
+
+def test_inputs_may_be_any_iterable():
+    report = check(branching(), (Number(n=n) for n in range(5)), None, real_tools=None, allow=None, **FEW)
+    assert report.examples >= 5
+
+
+def test_a_rule_names_a_node_by_its_function():
+    async def work(start: Number) -> StopEvent:
+        return StopEvent()
+
+    found = violation(graph(work), invariants=[at_most(work, 1), never(work)])
+    assert str(found).startswith("never('work') does not hold: work ran") and found.trace.calls(work)
+
+
+def test_a_slip_in_a_predicate_keeps_its_traceback():
+    found = violation(one_step(abs), invariants=[never("work", where=lambda call: call.args["m"])])
+    assert isinstance(found.__cause__, KeyError)
+
+
+def test_a_wait_cannot_be_faked_with_an_exception():
+    async def ask(start: Number) -> InputRequest[Decision]:
+        return InputRequest[Decision]()
+
+    async def finish(answer: Decision) -> StopEvent:
+        return StopEvent()
+
+    with pytest.raises(CheckError, match="a wait cannot fail"):
+        check(graph(ask, finish), fakes={"ask.input": KeyError})
+
+
+def test_a_pass_that_tried_nothing_says_so_and_why():
+    with pytest.warns(NotExercised, match="no story of flow was played"):
+        check(one_step(abs), settings=settings(phases=[Phase.explicit]))
+    with pytest.warns(NotExercised, match="came to its end. The usual failure: work: no key"):
+        check(one_step(abs), fakes={"work": PermissionError("no key")}, **FEW)
+
+
+def test_a_story_about_a_node_that_is_gone_is_pointed_out():
+    story = {"1:start": {"Number": {"n": 0}}, "1:rare#2 fails": ["error"], "1:sorting fails": ["error"]}
+    with pytest.warns(NotExercised, match="no node for '1:sorting fails'$"):
+        replay(branching(), story)

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import strategies as st
@@ -223,6 +224,7 @@ def test_a_slip_in_the_fake_of_a_model_is_not_taken_for_a_fault():
         (shop(), {"fakes": {"Pricing": StartEvent()}}, "fake of Pricing gave StartEvent.*expected Priced"),
         (shop(), {"fakes": {"Pricing": ..., "look_up": None}}, "look_up is inside Pricing, which is faked"),
         (shop(), {"fakes": {"Pricing": ...}, "invariants": [never("Pricing/look_up")]}, "is inside Pricing"),
+        (shop(), {"fakes": {"Pricing": ..., "other": "ten"}}, "fake of other gave 'ten', which its annotation"),
         (shop(), {"fakes": ["Pricing"]}, "fakes maps each node"),
         (graph(agent("judge", output_schema=Score)), {"fakes": {"judge": "Good."}}, "fake of judge .* does not fit"),
         (graph(agent("judge")), {"fakes": {"judge": EscalationEvent(reason="no")}}, "cannot escalate"),
@@ -234,3 +236,20 @@ def test_a_slip_in_the_fake_of_a_model_is_not_taken_for_a_fault():
 def test_a_fake_that_cannot_work_says_why(flow, options, message):
     with pytest.raises(CheckError, match=message):
         check(flow, **options | CALM)
+
+
+def test_a_mock_gets_each_argument_once():
+    fake = Mock(wraps=look)
+    stories(agent("desk", tools=[look]), fakes={look: fake, "model": [call("look", order=7), "Done."]})
+    fake.assert_called_with(order=7)
+
+
+def test_a_flow_function_calls_a_faked_child_and_can_be_faked_itself():
+    writer = agent("writer", output_key="draft")
+
+    async def shout(context):
+        return (await context.run(writer)).final_message.upper()
+
+    flow = graph(Agent(name="loud", flow=shout, children=[writer]))
+    assert {trace.text for trace in stories(flow, fakes={writer: "tea"})[0]} == {"TEA"}
+    assert {trace.text for trace in stories(flow, fakes={"loud": "tea"})[0]} == {"tea"}
