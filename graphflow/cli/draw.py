@@ -27,7 +27,7 @@ def draw(
     target: Target,
     output: Output = None,
     format: Format = None,
-    run: Annotated[str | None, option("ID", "Show this stored run on the diagram.", "--run")] = None,
+    run: Annotated[str | None, option("ID", "Show this stored run, or a session's latest.", "--run")] = None,
     depth: Annotated[int | None, option("N", "Open only so many levels of sub-graphs.", "--depth")] = None,
     locale: Locale = None,
     direction: Annotated[str | None, option("down|right", "Which way the diagram runs.", "--direction")] = None,
@@ -52,10 +52,13 @@ def draw(
     if run is None:
         flow = load_flow(target)
     else:
-        from graphflow.cli.runners import make_runner, with_runner
+        from graphflow.cli.runners import make_runner, run_named, with_runner
+
+        async def stored(opened: Any) -> Any:
+            return await opened.result(await run_named(opened, run))
 
         runner = make_runner(target, store, create=False, app=app, config=config)
-        options["run"] = with_runner(runner, lambda opened: opened.result(run))
+        options["run"] = with_runner(runner, stored)
         flow = runner.graph
 
     if output is None:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import shlex
 import sys
 from collections.abc import Sequence
 from enum import EnumMeta
+from os.path import isfile
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
@@ -54,7 +56,8 @@ def start_input(graph: Graph, text: str | None, locale: str | None) -> ControlEv
         if takes_text(graph):
             raise
         examples = " or ".join(f"'{template(each)}'" for each in graph.start_events[:3])
-        raise InputError(f"{error}\nGive it as JSON: {examples}") from None
+        from_file = f"\nTo read it from that file, give: - < {shlex.quote(text)}" if text and isfile(text) else ""
+        raise InputError(f"{error}\nGive it as JSON: {examples}{from_file}") from None
     return with_locale(graph, event, locale)
 
 

@@ -28,7 +28,7 @@ def save(
 ) -> None:
     """Create or replace a profile. It is checked against the flow's config, and holds no secrets."""
     from graphflow.cli.runners import make_runner, with_runner
-    from graphflow.cli.terminal import as_json, say
+    from graphflow.cli.terminal import as_json, note, say
     from graphflow.resources.files import read_mapping
 
     if file is None and not settings:
@@ -37,7 +37,14 @@ def save(
     for setting in settings or ():
         _put(values, setting)
     runner = make_runner(target, store, app=app, config=config)
-    say(f"Saved {name}: {as_json(with_runner(runner, lambda _: runner.profiles.save(name, values)))}")
+
+    async def replace(_: object) -> tuple[Any, Any]:
+        return (await runner.profiles.list()).get(name), await runner.profiles.save(name, values)
+
+    old, saved = with_runner(runner, replace)
+    say(f"Saved {name}: {as_json(saved)}")
+    if old and old != saved:
+        note((f"It replaces {as_json(old)}", "yellow"))
 
 
 @commands.command("list")

@@ -50,6 +50,16 @@ def with_runner(runner: Runner, work: Callable[[Runner], Awaitable[T]]) -> T:
     return _then_close(runner, work)
 
 
+async def run_named(runner: Runner, name: str) -> str:
+    """The id of that run, or else of that session's latest."""
+    store, app = runner.store, runner.app
+    if await store.run(app, name):
+        return name
+    if (session := await store.session(app, name)) and session.run:
+        return session.run
+    raise CliError(f"{app} has no run or session {name!r} in this store. `graphflow sessions list` shows them.")
+
+
 def _then_close(thing: Any, work: Callable[[Any], Awaitable[T]]) -> T:
     async def call() -> T:
         try:

@@ -23,7 +23,7 @@ from graphflow.cli.interrupts import run_interruptibly
 from graphflow.cli.options import OutputFlags, RunnerFlags
 from graphflow.cli.progress import Progress
 from graphflow.cli.results import command, note_requests, note_tolerated, output_text, result_json
-from graphflow.cli.runners import make_runner
+from graphflow.cli.runners import make_runner, run_named
 from graphflow.cli.terminal import as_json, console, count, note, say
 from graphflow.engine.activation import Listener
 from graphflow.engine.faults import RunLimitError
@@ -224,18 +224,14 @@ class Sitting:
             note((f"The run's viewer is in {path}", "dim"))
 
     async def _find_run(self, name: str | None) -> str:
-        store, app = self.runner.store, self.runner.app
+        app = self.runner.app
         if name is None:
             runs = await self.runner.unfinished()
             if len(runs) == 1:
                 return runs[0].id
             listed = "".join(f"\n  {self.command('resume', run.id)}  # {run.status}" for run in runs[:20])
             raise CliError(f"{app} has {count(len(runs), 'run')} that can go on{'. Say which:' * bool(runs)}{listed}")
-        if await store.run(app, name):
-            return name
-        if (session := await store.session(app, name)) and session.run:
-            return session.run
-        raise CliError(f"{app} has no run or session {name!r} in this store. `graphflow sessions list` shows them.")
+        return await run_named(self.runner, name)
 
 
 def _is_attended() -> bool:

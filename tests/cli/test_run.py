@@ -186,3 +186,8 @@ def test_the_printed_command_holds_no_password(cli, write, postgresql_url):
     password = re.search(r"://[^:@/]+:([^@]+)@", url)[1]
     paused = cli("run", write("flow.py", APPROVAL), "it", "--store", url)
     assert paused.code == 3 and "--store URL" in paused.err and f":{password}@" not in paused.err
+
+
+def test_a_file_given_as_the_input_is_told_how_to_be_read(cli, write):
+    outcome = cli("run", write("flow.py", ADD), write("my numbers.json", '{"a": 1, "b": 2}'))
+    assert outcome.code == 1 and "- < 'my numbers.json'" in outcome.err

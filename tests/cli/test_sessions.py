@@ -81,3 +81,18 @@ def test_a_profile_that_does_not_fit_is_not_saved(cli):
     outcome = cli("profiles", "save", SHOP, "bad", "--set", "policies.return_days=-1", "--set", "shopp=x")
     assert outcome.code == 1 and "policies.return_days: " in outcome.err and "Did you mean 'shop'?" in outcome.err
     assert cli("profiles", "list", SHOP, "--json").json == {}
+
+
+def test_replacing_a_profile_shows_the_values_that_it_had(cli):
+    assert cli("profiles", "save", SHOP, "sale", "--set", "greet=no").err == ""
+    assert cli("profiles", "save", SHOP, "sale", "--set", "greet=no").err == ""
+    assert (
+        'It replaces {"greet": false}' in cli("profiles", "save", SHOP, "sale", "--set", "policies.return_days=1").err
+    )
+
+
+def test_a_session_stands_for_its_latest_run_in_a_diagram(cli, write):
+    cli("run", write("flow.py", ECHO), "one", "--session", "chat")
+    cli("run", "flow.py", "two", "--session", "chat", "--run-id", "r2")
+    drawn = cli("draw", "flow.py", "--run", "chat")
+    assert drawn.code == 0 and drawn == cli("draw", "flow.py", "--run", "r2")
