@@ -9,7 +9,8 @@ from typing import Any, get_args
 
 from pydantic_core import ValidationError, from_json, to_json
 
-from graphflow.engine.encoding import event_use, find_event, route_of, stored_name
+from graphflow.engine.embedded import MAP_FIELD, from_fields, restore
+from graphflow.engine.encoding import EventClasses, event_use, find_event, route_of, stored_name
 from graphflow.engine.faults import FlowChanged, RecordError
 from graphflow.engine.fingerprints import event_fingerprint, node_fingerprint
 from graphflow.engine.layout import Layout
@@ -105,8 +106,16 @@ def _skeleton(body: dict[str, Any]) -> Record:
     raise ValueError(f"unknown kind {kind!r}")
 
 
-def load_event(event: EventType, fields: Any) -> ControlEvent:
-    return event.model_validate_json(to_json(fields), by_name=True)
+def load_event(event: EventType, fields: Any, classes: EventClasses | None = None) -> ControlEvent:
+    if not isinstance(fields, dict) or MAP_FIELD not in fields:
+        return from_fields(event, fields)
+    loaded = from_fields(event, _without_map(fields))
+    restore(loaded, fields[MAP_FIELD], (classes or EventClasses()).find)
+    return loaded
+
+
+def _without_map(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name != MAP_FIELD}
 
 
 def read_effects(payload: bytes, seq: int) -> Record:
@@ -119,9 +128,7 @@ class LooseReader:
     """Reads any record, whatever has become of the flow. Its `sent` entries have events, but no outlets or edges."""
 
     def __init__(self, graph: Graph | None) -> None:
-        graphs = graph.graphs() if graph else ()
-        nodes = (node for each in graphs for node in (each.start, *each.nodes.values()))
-        self._declared = list(dict.fromkeys(each for node in nodes for outlet in node.outlets for each in outlet.types))
+        self._classes = EventClasses(graph, loose=True)
         self._candidates: dict[str, list[EventType]] = {}
 
     def read(self, payload: bytes, seq: int) -> Record:
@@ -136,14 +143,15 @@ class LooseReader:
 
     def _event(self, name: str, fields: dict[str, Any]) -> ControlEvent:
         if name not in self._candidates:
-            exact = [each for each in self._declared if stored_name(each) == name]
-            self._candidates[name] = exact or list(filter(None, [find_event(name, self._declared)]))
+            declared = list(self._classes.declared)
+            exact = [each for each in declared if stored_name(each) == name]
+            self._candidates[name] = exact or list(filter(None, [find_event(name, declared)]))
         for event in self._candidates[name]:
             try:
-                return load_event(event, fields)
-            except ValidationError:
+                return load_event(event, fields, self._classes)
+            except (ValidationError, FlowChanged):
                 continue
-        return StoredEvent(type=name, fields=fields)
+        return StoredEvent(type=name, fields=_without_map(fields))
 
 
 class Replayer:
@@ -154,6 +162,7 @@ class Replayer:
 
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
+        self._classes = EventClasses(machine.layout.graph)
         self.used: dict[str, str] = {}
         self._routes: dict[tuple[Router, str, bool, bytes], tuple[int, EventType, tuple[Edge, ...]]] = {}
 
@@ -199,13 +208,12 @@ class Replayer:
             assert execution is not None
             return [(outlet, execution.child.ending if execution.child else execution.args["start"], edges)]
         try:
-            events = [load_event(event, fields) for fields in (entry["items"] if many else [entry["event"]])]
+            stored = entry["items"] if many else [entry["event"]]
+            events = [load_event(event, fields, self._classes) for fields in stored]
         except ValidationError as error:
             problem = error.errors()[0]
             field = ".".join(map(str, problem["loc"]))
-            raise FlowChanged(
-                f"a stored {event.__name__} no longer fits its class: {field}: {problem['msg']}"
-            ) from None
+            raise FlowChanged(f"a stored {error.title} no longer fits its class: {field}: {problem['msg']}") from None
         return [(outlet, each, edges) for each in events] or [(outlet, None, ())]
 
     def _route(

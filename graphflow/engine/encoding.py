@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, ValidationError, from_json, to_json
 
-from graphflow.engine.faults import RecordError
+from graphflow.engine.embedded import MAP_FIELD, from_fields, map_of, restore
+from graphflow.engine.faults import FlowChanged, RecordError
 from graphflow.engine.fingerprints import event_fingerprint, node_fingerprint
 from graphflow.engine.layout import Layout
 from graphflow.engine.records import Change, Ended, Entered, Failed, Finished, Record, Resumed, Started
 from graphflow.engine.work import Execution
+from graphflow.events import ControlEvent
 from graphflow.graph import hints
-from graphflow.graph.model import END, Edge, Sent
+from graphflow.graph.model import END, Edge, EventType, Graph, Sent
 from graphflow.graph.routing import Router
 
 MAX_RECORD_BYTES = 256 * 2**20
@@ -35,6 +38,7 @@ class Encoder:
 
     def __init__(self, layout: Layout, used: Iterable[str] = ()) -> None:
         self._layout = layout
+        self._classes = EventClasses(layout.graph)
         self.used = set(used)
 
     def encode(self, record: Record, execution: Execution | None = None) -> bytes:
@@ -64,16 +68,14 @@ class Encoder:
             if last != (outlet, cls, edges) or not many:
                 last = outlet, cls, edges
                 if find_event(name := stored_name(cls), types) is not cls:
-                    raise RecordError(
-                        f"two event classes are called {cls.__name__}; rename one, so that records differ"
-                    )
+                    raise _namesakes(cls)
                 entry: dict[str, Any] = {"type": name, "to": [_stored_target(edge, layout) for edge in edges]}
                 entries.append(entry)
                 self._note_uses(cls, router, layout, edges, uses)
             if many:
-                entry.setdefault("items", []).append(dump(event))
+                entry.setdefault("items", []).append(dump(event, self._classes))
             elif not echo:
-                entry["event"] = dump(event)
+                entry["event"] = dump(event, self._classes)
         return entries
 
     def _note_uses(
@@ -157,21 +159,77 @@ def stored_name(event: type) -> str:
 
 def find_event(name: str, declared: Sequence[type]) -> Any:
     """The class of that name among these and their subclasses: the nearest, and the newest of equals."""
+    return next(_named(name, declared), None)
+
+
+def _named(name: str, declared: Sequence[type]) -> Iterator[Any]:
     level: list[type[Any]] = list(declared)
     while level:
         for each in level:
             if stored_name(each) == name:
-                return each
+                yield each
         level = [sub for each in level for sub in reversed(each.__subclasses__())]
-    return None
 
 
-def dump(model: BaseModel, *, sparse: bool = False) -> Any:
+def _namesakes(event: type) -> RecordError:
+    return RecordError(f"two event classes are called {event.__name__}; rename one, so that records differ")
+
+
+class EventClasses:
+    """Labels the classes of embedded events, and finds them again. `loose` lets their fields have changed."""
+
+    def __init__(self, graph: Graph | None = None, *, loose: bool = False) -> None:
+        self._graph, self._loose = graph, loose
+        self._found: dict[tuple[str, str], EventType] = {}
+
+    @cached_property
+    def declared(self) -> dict[EventType, None]:
+        """What the graph's nodes send, at any depth."""
+        graphs = self._graph.graphs() if self._graph else ()
+        nodes = (node for each in graphs for node in (each.start, *each.nodes.values()))
+        return dict.fromkeys(each for node in nodes for outlet in node.outlets for each in outlet.types)
+
+    def label(self, event: EventType) -> list[str]:
+        name, home = stored_name(event), f"{event.__module__}.{event.__qualname__}"
+        if self._likeliest(name, home) is not event:
+            raise _namesakes(event)
+        return [name, home, event_fingerprint(event)]
+
+    def find(self, label: Sequence[str]) -> EventType:
+        name, home, fingerprint = label
+        event = self._likeliest(name, home)
+        if not self._loose and event_fingerprint(event) != fingerprint:
+            raise FlowChanged(f"the fields of the event {name} have changed")
+        return event
+
+    def _likeliest(self, name: str, home: str) -> EventType:
+        """A failure may come from another flow, so any event will do. `home` only settles ties, as classes move."""
+
+        def fit(event: EventType) -> tuple[bool, ...]:
+            inherits = not self.declared.keys().isdisjoint(event.__mro__)
+            return event in self.declared, inherits, f"{event.__module__}.{event.__qualname__}" == home
+
+        if (name, home) not in self._found:
+            if (found := max(_named(name, [ControlEvent]), key=fit, default=None)) is None:
+                raise FlowChanged(f"the event {name}, which another event holds, is gone")
+            self._found[name, home] = found
+        return self._found[name, home]
+
+
+def dump(model: BaseModel, classes: EventClasses | None = None, *, sparse: bool = False) -> Any:
     """A model as JSON values, checked to read back equal."""
     cls = type(model)
     try:
         dumped = model.model_dump(mode="json", round_trip=True, by_alias=False, exclude_defaults=sparse, warnings=False)
-        again = cls.model_validate_json(to_json(dumped), by_name=True)
+        again = from_fields(cls, dumped)
+        equal = again == model
+        if isinstance(model, ControlEvent) and isinstance(dumped, dict):
+            if MAP_FIELD in dumped:
+                raise RecordError(f"{cls.__name__} has a field called {MAP_FIELD}, which records reserve")
+            if not equal:
+                classes = classes or EventClasses()
+                dumped[MAP_FIELD] = places = map_of(model, again, classes.label)
+                equal = restore(again, places, classes.find) == model
     except ValidationError as error:
         problem = error.errors()[0]
         field = ".".join(map(str, problem["loc"])) or next(
@@ -181,7 +239,7 @@ def dump(model: BaseModel, *, sparse: bool = False) -> Any:
     except (PydanticSerializationError, ValueError, TypeError) as error:
         field = next((name for name in cls.model_fields if not _serialises(model, name)), "")
         raise RecordError(f"{cls.__name__}.{field} cannot be stored as JSON: {error}") from None
-    if again != model:
+    if not equal:
         field = next((name for name, value in model if getattr(again, name, None) != value), "(a private attribute)")
         raise RecordError(
             f"{cls.__name__}.{field} would not read back from the store as it was written; "
