@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import re
 from dataclasses import replace
 from typing import Any
@@ -14,12 +13,16 @@ from graphflow.agents.errors import AgentError
 from graphflow.agents.events import CodeEvent, Done, ToolCallEvent
 from graphflow.agents.prompts import Prompter
 from graphflow.agents.turns import TURN
+from graphflow.engine.activation import Activation
 from graphflow.events import ControlEvent
 from graphflow.models import LOCAL_CALL_ID, LlmRequest, LlmResponse, OnChunk, check_reply
+from graphflow.models.assembly import assembled
 from graphflow.resources import model_calls
 from graphflow.resources.deferred import contents, messages, types
+from graphflow.resources.history import Chat
 
 _DONE = Done()
+_CALL_FIELDS = set(ToolCallEvent.model_fields)
 _CODE_BLOCK = re.compile(r"^ *```(?:python3?|py|tool_code)[ \t\r]*\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
 _CARRY_OUT = "Now carry out your plan, step by step, and then answer the user."
 _REJECTED = -1
@@ -28,7 +31,7 @@ _REJECTED = -1
 
 async def plan(prompter: Prompter, event: ControlEvent, context: InvocationContext) -> ControlEvent:
     activation, chat = context.activation, context.chat
-    response = await _ask(prompter, context, model_calls.shown_by(activation, as_thought=True), False)
+    response = await _ask(prompter, context, chat, model_calls.shown_by(activation, as_thought=True), False)
     if response.text:
         chat.add(activation, "private", messages.answer(response.text))
         chat.add(activation, "private", messages.user_content(_CARRY_OUT))
@@ -36,13 +39,13 @@ async def plan(prompter: Prompter, event: ControlEvent, context: InvocationConte
 
 
 async def reply(prompter: Prompter, event: ControlEvent, context: InvocationContext) -> Any:
-    agent, activation, chat = context.agent, context.activation, context.chat
+    agent, activation, chat = context.member.agent, context.activation, context.chat
     show = model_calls.shown_by(activation)
-    response = await _ask(prompter, context, show, agent.output_schema is not None)
+    response = await _ask(prompter, context, chat, show, agent.output_schema is not None)
     content = response.content
     assert content is not None
-    if response.function_calls:
-        return _calls(context, content)
+    if calls := _calls(activation, chat, content):
+        return calls
     executor = agent.code_executor
     if executor and not executor.is_built_in and (block := _CODE_BLOCK.search(response.text)):
         # What follows the block was written without knowing its output.
@@ -66,14 +69,17 @@ async def reply(prompter: Prompter, event: ControlEvent, context: InvocationCont
     return _DONE
 
 
-async def _ask(prompter: Prompter, context: InvocationContext, show: OnChunk | None, withhold: bool) -> LlmResponse:
+async def _ask(
+    prompter: Prompter, context: InvocationContext, chat: Chat, show: OnChunk | None, withhold: bool
+) -> LlmResponse:
     """The model's reply, or a callback's. With `withhold` only its thoughts are shown."""
     member, activation = context.member, context.activation
     before, after = member.hooks.before_model, member.hooks.after_model
     llm = model_calls.choose_model(member.model, context.binding, activation)
     if llm is None:
         raise AgentError(f"{member.name} has no model: set model= on it or on an agent above it, or Runner(model=...)")
-    request = LlmRequest(llm.model, context.chat.contents(activation), await prompter.config(context))
+    said = chat.contents(activation)
+    request = LlmRequest(llm.model, said, prompter.constant_config(context) or await prompter.config(context))
     if show and withhold:
         show = _thoughts_only(show)
     response = None
@@ -100,28 +106,27 @@ def _thoughts_only(show: OnChunk) -> OnChunk:
     return lambda text, thought: thought and show(text, True)
 
 
-def _calls(context: InvocationContext, content: types.Content) -> list[ToolCallEvent]:
-    """Log a reply that calls tools, with an id of its own on every call."""
-    chat = context.chat
-    event_id = f"{chat.thread}-{chat.turn}-{context.activation.execution.key[2]}"
+def _calls(activation: Activation, chat: Chat, content: types.Content) -> list[ToolCallEvent]:
+    """If the reply calls tools, log it, with an id of its own on every call."""
+    event_id = f"{chat.thread}-{chat.turn}-{activation.execution.key[2]}"
     calls: dict[str, ToolCallEvent] = {}
-    parts = []
+    parts, has_changed = [], False
     for part in content.parts or ():
-        if call := part.function_call:
+        if (call := part.function_call) is not None:
             call_id = call.id
             if not call_id or call_id in calls:
                 call_id = f"{LOCAL_CALL_ID}{event_id}-{len(calls)}"
-                part = contents.changed(part, function_call=contents.changed(call, id=call_id))
-            calls[call_id] = ToolCallEvent(
-                agent=chat.author,
-                tool=call.name or "",
-                call_id=call_id,
-                args=call.args or {},
-                index=len(calls),
-                event_id=event_id,
-            )
+                part, has_changed = contents.with_call_id(part, call_id), True
+            fields = {
+                "agent": chat.author,
+                "tool": call.name,
+                "call_id": call_id,
+                "args": {**(call.args or {})},
+                "index": len(calls),
+                "event_id": event_id,
+            }
+            calls[call_id] = assembled(ToolCallEvent, fields, _CALL_FIELDS)
         parts.append(part)
-    if not all(map(operator.is_, parts, content.parts or ())):
-        content = contents.changed(content, parts=parts)
-    chat.add(context.activation, "reply", content)
-    return list(calls.values())
+    if calls:
+        chat.add(activation, "reply", contents.from_model(parts) if has_changed else content)
+    return [*calls.values()]

@@ -32,15 +32,12 @@ class Member:
         self.model: Model | None = self.agent.model or (above.model if above else None)
         own = None if parent else self.agent.global_instruction
         self.global_instruction: str | InstructionProvider | None = own or (above.global_instruction if above else None)
+        self.hooks = Hooks(self.agent)
         self.children = [Member(child, self) for child in self.agent.children]
 
     @cached_property
     def flow(self) -> BaseFlow:
         return flow_of(self.agent)
-
-    @cached_property
-    def hooks(self) -> Hooks:
-        return Hooks(self.agent)
 
     @cached_property
     def tools(self) -> list[BaseTool]:

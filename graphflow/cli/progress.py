@@ -88,7 +88,7 @@ class Progress:
 
     def _draw(self, run_id: str, seconds: float) -> Group:
         live = self._runner.conductor.live.get(run_id)
-        running = Counter(each.site.name for each in list(live.scheduler.running)) if live else Counter()
+        running = Counter(each.site.name for each in live.scheduler.running) if live else Counter()
         done, failed, remarks = dict(self._done), dict(self._failed), dict(self._remarks)
         tail = styled(self._tail).wrap(self._console, self._console.width)[-_TAIL_LINES:] if self._tail else []
         seen = [name for name in self._labels if name in done or name in failed or name in running]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
@@ -14,7 +14,6 @@ from graphflow.engine.activation import Activation, Listener
 from graphflow.engine.records import Record
 from graphflow.engine.store import Lease, LeaseLost, RunInfo
 from graphflow.engine.timing import pauses
-from graphflow.engine.work import Execution
 from graphflow.events import DisplayEvent
 from graphflow.runtime.conductor import Conductor
 from graphflow.runtime.errors import RunError
@@ -104,11 +103,9 @@ class Advancer(Conductor):
         await live.answers.deliver_inbox()
         return live, None
 
-    async def _drive(
-        self, live: LiveRun, opening: Record | None, listener: Listener | None, ready: Sequence[Execution] | None = None
-    ) -> RunResult:
+    async def _drive(self, live: LiveRun, opening: Record | None, listener: Listener | None) -> RunResult:
         live.interruptions = (Interrupted, LeaseLost, Unavailable)
-        return await super()._drive(live, opening, listener, ready)
+        return await super()._drive(live, opening, listener)
 
     def _teller(self, run_id: str, head: int) -> Listener:
         def hear(seq: int, item: Record | DisplayEvent) -> None:

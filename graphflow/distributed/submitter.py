@@ -7,7 +7,6 @@ for that lease, so wherever a submitter dies, either nothing was committed or a 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
 from contextlib import aclosing, suppress
 from typing import Any
 from weakref import WeakValueDictionary
@@ -22,7 +21,6 @@ from graphflow.engine.ledger import Ledger
 from graphflow.engine.records import Record
 from graphflow.engine.store import Lease, RunInfo, SessionInfo, Store
 from graphflow.engine.timing import pauses
-from graphflow.engine.work import Execution
 from graphflow.resources.config import ConfigError, Configs
 from graphflow.runtime.background import Receipt
 from graphflow.runtime.conductor import Conductor
@@ -122,9 +120,7 @@ class Submitter(Conductor):
             with suppress(QueueError):  # then its workflow ends when the timer fires
                 await self.wake(info.session, info.id)
 
-    async def _drive(
-        self, live: LiveRun, opening: Record | None, listener: Listener | None, ready: Sequence[Execution] | None = None
-    ) -> RunResult:
+    async def _drive(self, live: LiveRun, opening: Record | None, listener: Listener | None) -> RunResult:
         if self.is_closing:
             raise runner_closed()
         assert opening is not None

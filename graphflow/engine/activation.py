@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
+import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
@@ -19,6 +19,7 @@ from graphflow.engine.gates import Gates
 from graphflow.engine.ledger import Entry, Ledger
 from graphflow.engine.records import Change, Effects, Record, SpaceName
 from graphflow.engine.secrets import Mask, secrets_in
+from graphflow.engine.slots import Slots
 from graphflow.engine.state import State
 from graphflow.engine.store import Store
 from graphflow.engine.timing import Countdown
@@ -72,6 +73,21 @@ class Settings:
 class RunScope:
     """One run, for as long as this process is working on it."""
 
+    __slots__ = (
+        "_mask",
+        "cells_before",
+        "configs",
+        "exit_stack",
+        "ledger",
+        "listeners",
+        "model_slots",
+        "run_id",
+        "scratch",
+        "session_id",
+        "settings",
+        "start",
+        "user",
+    )
     start: ControlEvent
     configs: Mapping[str, Any]
 
@@ -82,23 +98,20 @@ class RunScope:
         self.run_id = run
         self.ledger = ledger
         self.exit_stack: AsyncExitStack | None = None
-        self.cells_before = ledger.cells["session"].copy()
+        self.cells_before = cells.copy() if (cells := ledger.cells.get("session")) else None
         """The session's state as the run found it. Its records hold only the changes."""
         self.listeners: list[Listener] = []
-
-    @cached_property
-    def scratch(self) -> dict[Any, Any]:
+        self.scratch: dict[Any, Any] = {}
         """For front ends to keep what can be made again. It is not journaled, so a resume starts with an empty one."""
-        return {}
+        self.model_slots: Slots | None = None
+        self._mask: Mask | None = None
 
-    @cached_property
-    def model_slots(self) -> asyncio.Semaphore:
-        return asyncio.Semaphore(self.settings.limits.max_concurrent_model_calls or 2**62)
-
-    @cached_property
+    @property
     def mask(self) -> Mask:
         """Takes the secrets of the run's configs out of a text, such as an error that quotes an address with a key."""
-        return Mask(value for _, value in secrets_in(self.configs))
+        if self._mask is None:
+            self._mask = Mask(value for _, value in secrets_in(self.configs))
+        return self._mask
 
     def defer(self, cleanup: Callable[[], Awaitable[Any]]) -> None:
         """Have `cleanup` awaited when the run ends, pauses or is interrupted, after its nodes have stopped."""
@@ -127,23 +140,45 @@ def tell(listener: Listener, seq: int, item: Record | DisplayEvent) -> None:
 class Activation:
     """One attempt of one function. All that it writes is buffered, and committed with its record or not at all."""
 
-    usage: Usage | None = None
-    countdowns: Sequence[Countdown] = ()
-    is_over = False
-    _blobs: dict[str, bytes] | None = None
-    _model_calls = 0
+    __slots__ = (
+        "_blobs",
+        "_home",
+        "_logged",
+        "_model_calls",
+        "_states",
+        "arguments",
+        "attempt",
+        "body",
+        "countdowns",
+        "execution",
+        "is_over",
+        "run",
+        "usage",
+    )
 
-    def __init__(self, run: RunScope, execution: Execution, body: Body, arguments: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        run: RunScope,
+        execution: Execution,
+        body: Body,
+        arguments: dict[str, Any],
+        countdowns: Sequence[Countdown],
+    ) -> None:
         self.run = run
         self.execution = execution
         self.body = body
         self.arguments = arguments
         """What the function is called with: its events, and its resources."""
+        self.countdowns = countdowns
         self.attempt = execution.attempts + 1
-        self._states: dict[SpaceName, State] = {}
+        self.usage: Usage | None = None
+        self.is_over = False
+        self._states: dict[SpaceName, State] | None = None
         self._logged: list[Change] = []
-        self._thread = threading.get_ident()
-        self._loop = asyncio.get_running_loop() if run.listeners or not body.is_async else None
+        self._blobs: dict[str, bytes] | None = None
+        self._model_calls = 0
+        may_show_from_afar = run.listeners or not body.is_async
+        self._home = (threading.get_ident(), asyncio.get_running_loop()) if may_show_from_afar else None
 
     @property
     def node(self) -> str:
@@ -156,6 +191,8 @@ class Activation:
         return self.run.digest(self.execution)
 
     def state(self, space: SpaceName = "session") -> State:
+        if self._states is None:
+            self._states = {}
         state = self._states.get(space)
         if state is None:
             state = self._states[space] = State(self.run.ledger, space, self.node)
@@ -185,35 +222,45 @@ class Activation:
         if not self.run.listeners or self.is_over:
             return
         marked = event.model_copy(update={"node": self.node, "execution": self.execution.id, "attempt": self.attempt})
-        if self._loop is None or threading.get_ident() == self._thread:
+        if self._home is None or threading.get_ident() == self._home[0]:
             self.run.publish(0, marked)
         else:
-            self._loop.call_soon_threadsafe(self.run.publish, 0, marked)
+            self._home[1].call_soon_threadsafe(self.run.publish, 0, marked)
 
     def add_usage(self, usage: Usage) -> None:
         """Count tokens and model calls. They are recorded even if the attempt fails."""
         self.usage = usage if self.usage is None else self.usage + usage
 
-    async def take_model_slot(self) -> asyncio.Semaphore:
-        """Hold a model call to the run's limits; release the result after it. Waiting counts towards no timeout."""
-        limit = self.run.settings.limits.max_model_calls
+    def count_model_call(self) -> Slots:
+        """Hold a model call to the run's limit, and return the slots of which it must take one."""
+        run = self.run
+        limits = run.settings.limits
         self._model_calls += 1
-        if limit is not None and self.execution.model_calls + self._model_calls > limit:
+        if (limit := limits.max_model_calls) is not None and self.execution.model_calls + self._model_calls > limit:
             raise RunLimitError(f"the run passed max_model_calls={limit}; end the loop sooner, or raise the limit")
-        slots = self.run.model_slots
-        paused = self.countdowns if slots.locked() else ()
-        for countdown in paused:
+        if run.model_slots is None:
+            run.model_slots = Slots(limits.max_concurrent_model_calls or sys.maxsize)
+        return run.model_slots
+
+    async def untimed(self, wait: Awaitable[None]) -> None:
+        """Wait, without that counting towards any timeout."""
+        countdowns = self.countdowns
+        for countdown in countdowns:
             countdown.stop()
         try:
-            await slots.acquire()
+            await wait
         finally:
-            for countdown in paused:
+            for countdown in countdowns:
                 countdown.start()
-        return slots
 
-    def effects(self) -> Effects | None:
-        """What to commit. Raises `StateConflict` or `StateError`."""
+    def close(self, has_failed: bool = False) -> Effects | None:
+        """End the attempt, and return what to commit. Raises `StateConflict` or `StateError`."""
+        self.is_over = True
+        self.arguments = self.execution.args  # its resources refer to it, so all would wait for the garbage collector
+        if has_failed:
+            return None if self.usage is None else Effects(usage=self.usage)
         changes = self._logged
-        for state in self._states.values():
-            changes += state.changes()
-        return Effects(changes, self.usage, self._blobs) if changes or self.usage else None
+        if self._states is not None:
+            for state in self._states.values():
+                changes += state.changes()
+        return Effects(changes, self.usage, self._blobs, None) if changes or self.usage is not None else None

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
-from graphflow.engine.activation import Activation, RunScope
+from graphflow.engine.activation import Activation, Interceptor, RunScope
 from graphflow.engine.fates import fate_after, fate_of
 from graphflow.engine.faults import (
     FatalError,
@@ -30,95 +30,98 @@ from graphflow.graph.model import Body, Sent
 from graphflow.graph.routing import OutputError
 from graphflow.graph.text import type_names
 
+_NO_LIMIT = 2**62
+
 
 class Attempts:
     """Makes attempts one after another, for one of the scheduler's tasks."""
 
-    __slots__ = ("_activation", "_began", "_max_steps", "_run", "_settings", "countdowns")
+    __slots__ = ("_activation", "_began", "_clock", "_max_steps", "_run", "_settings", "countdowns")
 
     def __init__(self, run: RunScope) -> None:
         self._run = run
         self._settings = run.settings
-        self._max_steps = run.settings.limits.max_steps or 0
+        self._clock = run.settings.clock
+        self._max_steps = run.settings.limits.max_steps or _NO_LIMIT
         self._activation: Activation | None = None
         self._began = 0.0
         self.countdowns: Sequence[Countdown] = ()
         """The timeouts of the run and of the sub-graphs around the execution."""
 
-    async def make(self, execution: Execution) -> Finished | Entered:
-        """Raises whatever fails the attempt; `failed` then makes the record."""
-        clock = self._settings.clock
-        self._began = began = clock()
+    def begin(self, execution: Execution) -> Awaitable[Any]:
+        """Await this, and give what comes of it to `end`. Whatever any of the three raises goes to `failed`."""
+        self._began = self._clock()
         self._activation = None
         site = execution.site
-        node = site.node
-        if 0 < self._max_steps < execution.steps or execution.fault or node.policy.max_executions:
+        if execution.steps > self._max_steps or execution.fault or site.max_executions:
             self._check_limits(execution)
-        if (call := site.bare_call) and not self._settings.intercept:
-            value = await call(**execution.args)
-        elif node.body:
-            value = await self._call(execution, node.body, execution.args, node.policy.timeout)
-        else:
-            child = execution.child
-            return await (self._enter(execution) if child is None else self._leave(execution, child))
+        if site.body is not None:
+            return self._call(execution, site.body, execution.args)
+        return self._enter(execution) if execution.child is None else self._leave(execution, execution.child)
+
+    def end(self, execution: Execution, value: Any) -> Finished | Entered:
+        site = execution.site
+        if site.body is None:
+            return cast("Finished | Entered", value)
         if type(value) is list and (max_live := self._settings.limits.max_live) and len(value) > max_live:
             raise too_wide(max_live)  # before each item is routed
         if execution.handling is not None:
             return self._handled(execution, value)
-        return Finished(execution.key, began, clock(), site.router.route(value), self._activation and self._effects())
+        sent = site.router.route(value)
+        effects = None if self._activation is None else self._activation.close()
+        return Finished(execution.key, self._began, self._clock(), sent, effects)
 
     def failed(self, execution: Execution, error: BaseException) -> tuple[Failed, float]:
         """The record of a failed attempt, and the seconds to wait before the next one."""
-        usage = self._activation and self._activation.usage
-        self._close()
+        effects = self._activation.close(has_failed=True) if self._activation else None
         try:
             delay = delay_before_next(execution.site.node.policy.retry, execution.attempts + 1, error)
         except Exception as broken:
             broken.__cause__ = error
             error, delay = broken, None
-        record = failure_record(execution, error, self._began, self._settings.clock())
+        record = failure_record(execution, error, self._began, self._clock())
         record.message = self._run.mask(record.message)
-        record.effects = Effects(usage=usage) if usage else None
+        record.effects = effects
         if delay is not None:
             record.verdict = "retry"
         elif record.verdict == "final":
             record.then = fate_of(execution)
         return record, delay or 0.0
 
+    def stop_countdowns(self) -> None:
+        for countdown in self.countdowns:
+            countdown.stop()
+        self.countdowns = ()
+
     def _check_limits(self, execution: Execution) -> None:
         if execution.fault:
             raise JoinError(execution.fault)
-        if 0 < self._max_steps < execution.steps:
+        if execution.steps > self._max_steps:
             raise RunLimitError(f"the run passed max_steps={self._max_steps}; end the loop sooner, or raise the limit")
-        limit = execution.site.node.policy.max_executions
+        limit = execution.site.max_executions
         if limit and execution.key[2] >= limit:
             raise LimitError(f"it would run more than max_executions={limit} times")
 
-    def _call(self, execution: Execution, body: Body, args: dict[str, Any], timeout: float | None) -> Awaitable[Any]:
-        settings = self._settings
-        if execution.site.takes_lists:  # its own to change: a retry, a handler or an adapter gets the whole list again
-            args = {name: list(value) if type(value) is list else value for name, value in args.items()}
-        if not (body.resources or settings.intercept or timeout):
-            return _invoke(body, args)
-        activation = self._activation = Activation(self._run, execution, body, dict(args))
-        activation.countdowns = self.countdowns
-        for name, provide in settings.providers.get(body, ()):
-            activation.arguments[name] = provide(activation)
-        if settings.intercept:
-            call = settings.intercept(activation, partial(_invoke, body, activation.arguments))
-        else:
-            call = _invoke(body, activation.arguments)
-        return _within(timeout, call, activation) if timeout else call
-
-    def _close(self) -> Activation | None:
-        activation = self._activation
-        if activation is not None:
-            activation.is_over = True
-        return activation
+    def _call(self, execution: Execution, body: Body, args: dict[str, Any]) -> Awaitable[Any]:
+        site, settings = execution.site, self._settings
+        if site.takes_lists:  # its own to change: a retry, a handler or an adapter gets the whole list again
+            args = args.copy()
+            for name, value in args.items():
+                if type(value) is list:
+                    args[name] = value.copy()
+        call: Callable[..., Awaitable[Any]] = body.call if body.is_async else partial(call_plain, body.call)
+        if body.resources or settings.intercept or site.timeout:
+            args = args.copy()
+            activation = self._activation = Activation(self._run, execution, body, args, self.countdowns)
+            if body.resources:
+                for name, provide in settings.providers[body]:
+                    args[name] = provide(activation)
+            if settings.intercept or site.timeout:
+                return _watched(call, activation, settings.intercept, site.timeout)
+        return call(**args)
 
     def _effects(self) -> Effects | None:
-        activation = self._close()
-        return activation.effects() if activation else None
+        return self._activation.close() if self._activation else None
 
     async def _enter(self, execution: Execution) -> Entered:
         site = execution.site
@@ -126,13 +129,13 @@ class Attempts:
         if adapter is None:
             event = execution.args["start"]
         else:
-            event = await self._call(execution, adapter, execution.args, site.node.policy.timeout)
+            event = await self._call(execution, adapter, execution.args)
             event = UserMessageEvent(text=event) if isinstance(event, str) else event
             allowed = tuple(outlet.types[0] for outlet in adapter.outlets)
             if not isinstance(event, allowed):
                 raise OutputError(f"its input= adapter returned {type(event).__name__}, not {type_names(allowed)}")
         sent = site.inner.start.route(event)
-        return Entered(execution.key, self._began, self._settings.clock(), sent, self._effects(), adapter is None)
+        return Entered(execution.key, self._began, self._clock(), sent, self._effects(), adapter is None)
 
     async def _leave(self, execution: Execution, frame: Frame) -> Finished:
         if frame.ending is None:
@@ -148,22 +151,27 @@ class Attempts:
             for other in adapter.inputs:
                 if other is not port and (given := echoed_port(other, node.inputs)):
                     args[other.name] = execution.args[given.name]
-            value = await self._call(execution, adapter, args, node.policy.timeout)
+            value = await self._call(execution, adapter, args)
         echo = value is frame.ending
         if execution.handling is not None:
             return self._handled(execution, value, echo)
         sent = execution.site.router.route(value)
-        return Finished(execution.key, self._began, self._settings.clock(), sent, self._effects(), echo=echo)
+        return Finished(execution.key, self._began, self._clock(), sent, self._effects(), echo=echo)
 
     def _handled(self, handler: Execution, value: Any, echo: bool = False) -> Finished:
         sent, stands_in = _route_for_handler(handler, value)
         then = () if sent else fate_after(handler)
-        return Finished(handler.key, self._began, self._settings.clock(), sent, self._effects(), stands_in, echo, then)
+        return Finished(handler.key, self._began, self._clock(), sent, self._effects(), stands_in, echo, then)
 
 
-def _invoke(body: Body, args: dict[str, Any]) -> Awaitable[Any]:
-    call: Awaitable[Any] = body.call(**args) if body.is_async else call_plain(body.call, **args)
-    return call
+def _watched(
+    call: Callable[..., Awaitable[Any]], activation: Activation, intercept: Interceptor | None, timeout: float | None
+) -> Awaitable[Any]:
+    def proceed() -> Awaitable[Any]:
+        return call(**activation.arguments)
+
+    work = intercept(activation, proceed) if intercept else proceed()
+    return _within(timeout, work, activation) if timeout else work
 
 
 async def _within(seconds: float, call: Awaitable[Any], activation: Activation) -> Any:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 class Journal:
     """`first` is the number that the run's first record has in the session. `records` are those replayed so far."""
 
+    __slots__ = ("_repeats", "_run", "bytes_written", "encoder", "first", "lease", "published", "records")
+
     def __init__(self, run: RunScope, lease: Lease, first: int, records: list[Record], encoder: Encoder | None) -> None:
         self.lease = lease
         self.first = first
@@ -26,17 +28,17 @@ class Journal:
         self.bytes_written = 0
         self.published = len(records)
         self._run = run
-        self._encoder = encoder
+        self.encoder = encoder
         self._repeats = None if encoder is None else Repeats()
 
     def encode(self, record: Record, execution: Execution | None = None) -> Payload:
         """Raises `RecordError` if the record would not read back the same. Append it before encoding another."""
-        return record if self._encoder is None else self._encoder.encode(record, execution)
+        return record if self.encoder is None else self.encoder.encode(record, execution)
 
     def append(self, record: Record, payload: Payload, extras: Extras | None = None) -> Awaitable[None] | None:
         """Apply the record's changes and queue it. Returns what to await for its commit."""
         self.records.append(record)
-        if effects := record.effects:
+        if (effects := record.effects) is not None:
             self._run.ledger.apply(effects.changes, record.key[1] if hasattr(record, "key") else "the caller")
             if effects.blobs or effects.letter:
                 extras = extras or Extras()
@@ -44,7 +46,7 @@ class Journal:
                 # Other nodes can see an artifact's name before the store has its content.
                 self._run.scratch.update({("blob", digest): blob for digest, blob in (effects.blobs or {}).items()})
                 effects.blobs = None
-        if self._repeats:
+        if self._repeats is not None:
             payload = self._repeats.shorten(record, payload)
             self.bytes_written += len(payload)
         elif type(payload) is Failed:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from graphflow.events import ExceptionEvent
 from graphflow.graph.collector import collector_paused
-from graphflow.graph.model import SEPARATOR, START, Edge, Graph, Node
+from graphflow.graph.model import END, SEPARATOR, START, Edge, Graph, Node
 from graphflow.graph.routing import Router
 
 
@@ -19,17 +19,20 @@ class Site:
         policy = node.policy
         self.name = layout.prefix + node.name
         self.node = node
+        self.body = node.body
         self.layout = layout
         self.router = Router(node, edges)
         self.handlers = graph.handlers.get(node.name, ())
         self.is_side = node.name in graph.side_nodes
-        self.takes_lists = any(port.mode == "list" for port in node.inputs)
         self.waits = node.body is None and node.graph is None
-        body = node.body
-        is_bare = body is not None and body.is_async and not (body.resources or policy.timeout or self.takes_lists)
-        self.bare_call = body.call if body and is_bare else None
-        """Its function, if that needs nothing around it: no resource, thread or timeout."""
+        self.may_end = any(edge.target == END for edge in edges)
+        self.takes_lists = any(port.mode == "list" for port in node.inputs)
+        self.max_in_flight = policy.max_in_flight
+        self.max_executions = policy.max_executions
+        self.timeout = policy.timeout
         self.is_gated: bool = layout.is_limited or bool(policy.concurrency or policy.rate)
+        self.is_held = self.waits or self.is_gated or layout.is_timed
+        """Whether the scheduler has anything to look at before it starts an attempt."""
 
     @cached_property
     def inner(self) -> Layout:

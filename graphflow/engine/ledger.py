@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
@@ -32,7 +33,7 @@ class Ledger:
     __slots__ = ("cells", "logs", "settled", "views")
 
     def __init__(self) -> None:
-        self.cells: dict[SpaceName, dict[str, Cell]] = {"session": {}, "run": {}, "artifacts": {}}
+        self.cells: defaultdict[SpaceName, dict[str, Cell]] = defaultdict(dict)
         self.logs: dict[tuple[SpaceName, str], list[Any]] = {}
         self.settled: Mapping[tuple[SpaceName, str], int] = _NONE_SETTLED
         """How many entries of each log are from earlier runs."""
@@ -42,19 +43,22 @@ class Ledger:
     def copy(self) -> Ledger:
         """Values and entries are never changed in place, so they are shared."""
         other = Ledger()
-        other.cells = {space: cells.copy() for space, cells in self.cells.items()}
+        other.cells.update({space: cells.copy() for space, cells in self.cells.items()})
         other.logs = {name: log.copy() for name, log in self.logs.items()}
         other.settled, other.views = self.settled, self.views.copy()
         return other
 
     def apply(self, changes: Iterable[Change], writer: str) -> None:
         for change in changes:
-            key = change.path[0]
-            if change.op == "log":
-                self.logs.setdefault((change.space, key), []).append(change.value)
+            space, op, path, value = change
+            key = path[0]
+            if op == "log":
+                if (log := self.logs.get((space, key))) is None:
+                    log = self.logs[space, key] = []
+                log.append(value)
             else:
                 # A deleted key keeps a cell, so that a node which read it before can see that it has changed.
-                cells = self.cells[change.space]
+                cells = self.cells[space]
                 try:
                     cells[key] = Cell(changed(cells.get(key, EMPTY).value, change), writer)
                 except (TypeError, AttributeError, RecursionError):
@@ -68,7 +72,7 @@ class Ledger:
             self.apply(record.effects.changes, "an earlier node")
 
     def forget_run(self) -> None:
-        self.cells["run"] = {}
+        self.cells.pop("run", None)
         if self.logs:
             self.logs = {name: log for name, log in self.logs.items() if name[0] != "run"}
             self.settled = {name: len(log) for name, log in self.logs.items()}
@@ -78,8 +82,8 @@ class Ledger:
         return {key: json_copy(cell.value, key) for key, cell in self.cells[space].items() if cell.value is not MISSING}
 
     def log(self, space: SpaceName, name: str, entry_type: type[Entry]) -> list[Entry]:
-        """The log itself, not a copy. Entries that came from a store become models when they are first asked for."""
-        log = self.logs.get((space, name), [])
+        """The log itself, which grows. Entries that came from a store become models when they are first asked for."""
+        log = self.logs.setdefault((space, name), [])
         if log and type(log[0]) is dict:
             log[:] = [entry_type.model_validate_json(to_json(each)) if type(each) is dict else each for each in log]
         return log

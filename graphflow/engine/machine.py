@@ -6,16 +6,16 @@ It is pure and synchronous, and calls no user code, so a live run and a replayed
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any
 
 from graphflow.engine.fates import RAISED, TO, TOLERATED, extra_args, fate_of
 from graphflow.engine.faults import FlowChanged
 from graphflow.engine.layout import Layout, Site
-from graphflow.engine.records import Ended, Entered, Failed, Finished, Key, Record, Resumed, Started
+from graphflow.engine.matching import Matcher
+from graphflow.engine.records import Effects, Ended, Entered, Failed, Finished, Key, Record, Started
 from graphflow.engine.work import Batch, Cause, Execution, Failure, Flight, Frame, merged
 from graphflow.events import ExceptionEvent
-from graphflow.graph.model import END, Node, Sent
+from graphflow.graph.model import END, Sent
 
 _NO_CAUSE = Cause()
 
@@ -23,6 +23,21 @@ _NO_CAUSE = Cause()
 class Machine:
     """One run. Feed it the run's records in order, beginning with `Started`."""
 
+    __slots__ = (
+        "_now",
+        "_ready",
+        "_unwanted",
+        "ended",
+        "failure",
+        "frames",
+        "interrupted",
+        "layout",
+        "live",
+        "position",
+        "tolerated",
+        "top",
+        "waiting",
+    )
     top: Frame
 
     def __init__(self, layout: Layout) -> None:
@@ -46,34 +61,41 @@ class Machine:
 
     def apply(self, record: Record) -> list[Execution]:
         """The executions returned may include some that the same record cancelled: check `active`."""
-        ready: list[Execution] = []
-        self._ready = ready
-        self._now = record.at
         if type(record) is Finished:
-            key = record.key
-            frame = self.frames[key[0]]
-            execution = frame.live[key]
-            if record.effects:
-                _count_model_calls(execution, record)
-            if execution.handling is None:
-                self._send(frame, execution, record.sent, execution, execution.site)
-                self._retire(execution)
-            else:
-                self._handled(execution, execution.handling, record)
-            if not frame.live:
-                self._settle(frame)
-        elif isinstance(record, Ended):
-            self.ended = record
-        elif isinstance(record, Started):
+            return self.finish(self.frames[record.key[0]].live[record.key], record)
+        ready = self._ready = []
+        self._now = record.at
+        if type(record) is Started:
             self.top = self._open(None, record.sent)
-        elif isinstance(record, Entered):
+        elif type(record) is Ended:
+            self.ended = record
+            if record.status == "completed":
+                self.top.matcher = None  # it refers to the machine, which would wait for the garbage collector
+        elif type(record) is Entered:
             execution = self.frames[record.key[0]].live[record.key]
-            _count_model_calls(execution, record)
+            _count_model_calls(execution, record.effects)
             self._open(execution, record.sent)
-        elif isinstance(record, Failed):
+        elif type(record) is Failed:
             self._fail(record)
-        elif isinstance(record, Resumed):
+        else:
             self._resume()
+        self.position += 1
+        return ready
+
+    def finish(self, execution: Execution, record: Finished) -> list[Execution]:
+        """`apply`, for a caller that has the record's execution at hand."""
+        ready = self._ready = []
+        self._now = record.at
+        frame = execution.frame
+        if record.effects is not None:
+            _count_model_calls(execution, record.effects)
+        if execution.handling is None:
+            self._send(frame, execution, record.sent, execution, execution.site)
+            self._retire(execution)
+        else:
+            self._handled(execution, execution.handling, record)
+        if not frame.live:
+            self._settle(frame)
         self.position += 1
         return ready
 
@@ -112,11 +134,9 @@ class Machine:
 
     def _begin(self, frame: Frame, sent: Sequence[Sent], cause: Cause, site: Site | None) -> None:
         """Start the frame's region with what its root sent."""
-        frame.matcher = None
-        if frame.region.joins is not None:
-            from graphflow.engine.matching import Matcher
-
-            frame.matcher = Matcher(frame.region.joins, partial(self._matched, frame))
+        joins = frame.region.joins
+        frame.matcher = None if joins is None else Matcher(joins, self._spawn, frame, merged)
+        frame.is_narrowed = frame.region.edges is not None
         self._send(frame, None, sent, cause, site)
 
     def _send(
@@ -124,71 +144,55 @@ class Machine:
     ) -> None:
         """Deliver a node's events (with no `sender`, the root's) along the edges that they took."""
         causes = None
-        limit = site.node.policy.max_in_flight if site else None
-        if limit or frame.region.edges is not None:
-            sent, cause, causes = _prepare(frame, sent, cause, site, limit)
+        if frame.region.edges is not None or (site is not None and site.max_in_flight):
+            sent, cause, causes = _prepare(frame, sent, cause, site)
         matcher = frame.matcher
         if matcher is not None:
-            if sender is None:
-                matcher.start(sent, cause, causes)
-            else:
-                matcher.finish(sender.ticket, sent, cause, causes)
-        ending = None
-        sites = frame.layout.sites
-        index = -1
-        for _, event, edges in sent:
-            index += 1
-            for edge in edges:
-                if edge.target == END:
-                    ending = event if ending is None else ending
-                elif matcher is None:
-                    self._offer(
-                        frame, sites[edge.target], {edge.param: event}, None, causes[index] if causes else cause
-                    )
-        if ending is not None and frame.ending is None:
-            frame.ending = ending
-            if frame.parent:
-                frame.ended_by = cause.copy()  # not the execution, which would tie the frame into a cycle
-            self._stop(frame, sender)
+            matcher.finish(None if sender is None else sender.ticket, sent, cause, causes)
+        else:
+            index = -1
+            for _, event, edges in sent:
+                index += 1
+                for edge in edges:
+                    if edge.target != END:
+                        own = cause if causes is None else causes[index]
+                        self._spawn(frame, edge.target, {edge.param: event}, None, own, None)
+        if site is None or site.may_end:
+            self._end_if_stopped(frame, sender, sent, cause)
         while self._unwanted:
             tickets, self._unwanted = self._unwanted, []
             if matcher is not None:
                 matcher.cancel(tickets)
 
-    def _matched(
-        self, frame: Frame, node: Node, args: dict[str, Any], ticket: Any, causes: Sequence[Cause], fault: str | None
+    def _spawn(
+        self,
+        frame: Frame,
+        name: str,
+        args: dict[str, Any],
+        ticket: Any,
+        cause: Cause,
+        fault: str | None,
+        handling: Failure | None = None,
     ) -> None:
-        execution = self._offer(
-            frame, frame.layout.sites[node.name], args, ticket, causes[0] if len(causes) == 1 else merged(causes)
-        )
-        if fault and execution:
-            execution.fault = fault
-
-    def _offer(self, frame: Frame, site: Site, args: dict[str, Any], ticket: Any, cause: Cause) -> Execution | None:
         """A node has its inputs. It runs, unless a stop has won or a recovery path cannot complete them."""
-        if (frame.ending is not None and not site.is_side) or (
-            frame.region.edges and not _complete(frame, site, args, cause)
-        ):
+        site = frame.layout.sites[name]
+        if frame.is_narrowed and handling is None and not _can_run(frame, site, args, cause):
             self._unwanted.append(ticket)
-            return None
-        return self._spawn(frame, site, args, ticket, cause)
-
-    def _spawn(self, frame: Frame, site: Site, args: dict[str, Any], ticket: Any, cause: Cause) -> Execution:
-        name = site.name
-        ordinal = frame.counts.get(name, 0)
-        frame.counts[name] = ordinal + 1
+            return
+        name, counts = site.name, frame.counts
+        ordinal = counts.get(name, 0)
+        counts[name] = ordinal + 1
         key = (frame.number, name, ordinal)
-        execution = frame.live[key] = Execution(key, site, frame, args, ticket, cause)
+        execution = frame.live[key] = Execution(key, site, frame, args, ticket, cause, fault, handling)
         self.live += 1
         if site.waits:
             execution.asked = self.position, self._now
             self.waiting[key] = execution
-        if flight := cause.flight:
-            flight.board()
-            if flight.holds(execution):
-                return execution
+        if cause.flight is not None:
+            cause.flight.board()
+            if cause.flight.holds(execution):
+                return
         self._ready.append(execution)
-        return execution
 
     def _retire(self, execution: Execution) -> None:
         """Take an execution that is over out of the machine, with everything inside it."""
@@ -209,6 +213,15 @@ class Machine:
     def _cancel(self, execution: Execution) -> None:
         self.interrupted.append(execution)
         self._retire(execution)
+
+    def _end_if_stopped(self, frame: Frame, sender: Execution | None, sent: Sequence[Sent], cause: Cause) -> None:
+        for _, event, edges in sent:
+            for edge in edges:
+                if edge.target == END and frame.ending is None:
+                    frame.ending, frame.is_narrowed = event, True
+                    if frame.parent:
+                        frame.ended_by = cause.copy()  # not the execution, which would tie the frame into a cycle
+                    self._stop(frame, sender)
 
     def _stop(self, frame: Frame, winner: Execution | None) -> None:
         """Cancel what could lead to another stop. A handler goes with the node whose failure it has."""
@@ -272,7 +285,7 @@ class Machine:
             raise FlowChanged(f"the node {name} no longer handles the failures of {failed.site.name}")
         failure.handlers = [each for each in failure.handlers if each != name]
         args = dict.fromkeys((port.name for port in handler.node.inputs), failure.event(failed.site.node.name))
-        self._spawn(failed.frame, handler, args | extras, None, failed).handling = failure
+        self._spawn(failed.frame, name, args | extras, None, failed, None, failure)
 
     def _handled(self, handler: Execution, failure: Failure, record: Finished) -> None:
         frame, failed = handler.frame, failure.execution
@@ -317,13 +330,13 @@ class Machine:
         self.failure = self.ended = None
 
 
-def _count_model_calls(execution: Execution, record: Finished | Entered) -> None:
-    if record.effects and record.effects.usage:
-        execution.model_calls += record.effects.usage.model_calls
+def _count_model_calls(execution: Execution, effects: Effects | None) -> None:
+    if effects is not None and effects.usage is not None:
+        execution.model_calls += effects.usage.model_calls
 
 
 def _prepare(
-    frame: Frame, sent: Sequence[Sent], cause: Cause, site: Site | None, limit: int | None
+    frame: Frame, sent: Sequence[Sent], cause: Cause, site: Site | None
 ) -> tuple[Sequence[Sent], Cause, list[Cause]]:
     """Give each item its flight and each event its trail, and leave out the edges that do not deliver here."""
     traced, usable = frame.layout.traced, frame.region.edges
@@ -339,7 +352,7 @@ def _prepare(
         return extended
 
     cause = tracing(cause, [entry for entry, item in zip(sent, is_item, strict=True) if not item])
-    batch = Batch(limit) if limit else None
+    batch = Batch(site.max_in_flight) if site and site.max_in_flight else None
     causes = []
     for entry, item in zip(sent, is_item, strict=True):
         own = tracing(cause, [entry]) if item else cause
@@ -352,8 +365,12 @@ def _prepare(
     return sent, cause, causes
 
 
-def _complete(frame: Frame, site: Site, args: dict[str, Any], cause: Cause) -> bool:
-    """Fill in the inputs that this region does not send. False if the node must be skipped."""
+def _can_run(frame: Frame, site: Site, args: dict[str, Any], cause: Cause) -> bool:
+    """Whether a node can run in a narrowed frame. Fills in the inputs that a recovery path does not send."""
+    if frame.ending is not None and not site.is_side:
+        return False
+    if not frame.region.edges:
+        return True
     name = site.node.name
     missing = frame.region.partial.get(name)
     for port in frame.region.outside.get(name, ()):

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from graphflow.graph.model import Node, Sent
+from graphflow.graph.model import Sent
 
 if TYPE_CHECKING:
     from graphflow.graph.joins import JoinPlan
@@ -31,7 +31,9 @@ Ticket = list[Any]
 It is emptied then, because a cause that held on to its ticket would keep every earlier round of a loop alive.
 """
 
-Ready = Callable[[Node, dict[str, Any], Ticket, Sequence[Cause], str | None], None]
+Ready = Callable[[Any, str, dict[str, Any], Ticket, Cause, str | None], object]
+
+_ORDER = itemgetter(0)
 
 
 class _Cell:
@@ -50,8 +52,10 @@ class _Join:
     __slots__ = ("args", "cause", "incomplete", "skipped", "task", "ticket")
 
     def __init__(self, ticket: Ticket, args: dict[str, Any], cause: Cause) -> None:
-        self.ticket, self.args, self.cause = ticket, args, cause
+        self.ticket = ticket
         self.task: Task = ticket[0]
+        self.args = args
+        self.cause = cause
         self.incomplete = 0
         self.skipped = False
 
@@ -89,23 +93,38 @@ class _Lineage:
 
 def _go_round(order: _Order, lap: Lap) -> _Order:
     """The round's number stands where the loop was entered and replaces what came after, so an order does not grow."""
-    tag, branch, branches_out = lap
-    if tag not in order:
-        return (*order, branch, tag, 0, None)
-    at = order.index(tag) + 1
-    return (*order[:at], order[at] + 1, _Lineage(order[at + 1], order[at + 2 :]) if branches_out else None)
+    if lap.tag not in order:
+        return (*order, lap.branch, lap.tag, 0, None)
+    at = order.index(lap.tag) + 1
+    return (*order[:at], order[at] + 1, _Lineage(order[at + 1], order[at + 2 :]) if lap.branches_out else None)
 
 
 class Matcher:
-    """Calls `ready(node, args, ticket, causes, fault)` for each execution, as soon as its inputs are complete.
+    """Calls `ready(frame, node, args, ticket, cause, fault)` for each execution, as soon as its inputs are complete.
 
-    `causes` begins with that of the trigger. `fault` says why the run must fail instead. `ready` must not call back.
+    A join's `cause` is what `merge` makes of those of its inputs, the trigger's first. `fault` says why the run must
+    fail instead. `ready` must not call back.
     """
 
-    __slots__ = ("_cells", "_complete", "_counts", "_owed", "_plan", "_ready", "_skipped", "_spawned")
+    __slots__ = (
+        "_cells",
+        "_complete",
+        "_counts",
+        "_frame",
+        "_merge",
+        "_owed",
+        "_plan",
+        "_ready",
+        "_skipped",
+        "_spawned",
+    )
 
-    def __init__(self, plan: JoinPlan, ready: Ready) -> None:
-        self._plan, self._ready, self._cells = plan, ready, plan.cells
+    def __init__(self, plan: JoinPlan, ready: Ready, frame: Any, merge: Callable[[list[Cause]], Cause]) -> None:
+        self._plan = plan
+        self._ready = ready
+        self._frame = frame
+        self._merge = merge
+        self._cells = plan.cells
         self._spawned: list[_Join] = []
         self._complete: list[_Cell] = []
         self._owed = 0
@@ -113,13 +132,11 @@ class Matcher:
         self._counts = [0] * plan.counters
         """How many cells of each watch got an event, and (from the end) how often each task was triggered."""
 
-    def start(self, sent: Sequence[Sent], cause: Cause, causes: Sequence[Cause] | None = None) -> None:
-        """Send the root's outputs."""
-        self.finish([self._plan.root, {}, ()], sent, cause, causes)
-
-    def finish(self, ticket: Ticket, sent: Sequence[Sent], cause: Cause, causes: Sequence[Cause] | None = None) -> None:
-        """Send an execution's outputs. `causes`, if given, has one for each entry of `sent`."""
-        self._send(ticket, sent, cause, causes)
+    def finish(
+        self, ticket: Ticket | None, sent: Sequence[Sent], cause: Cause, causes: Sequence[Cause] | None = None
+    ) -> None:
+        """Send an execution's outputs; with no ticket, the root's. `causes` has one for each entry of `sent`."""
+        self._send(ticket or [self._plan.root, {}, ()], sent, cause, causes)
         if self._spawned or self._complete:
             self._settle()
 
@@ -143,49 +160,61 @@ class Matcher:
         current = position = -1
         for outlet, event, edges in sent:
             position += 1
-            batch, numbers_items, deliveries = task.exits[outlet]
-            if batch is None or outlet != current:
+            way = task.exits[outlet]
+            if way.batch is None or outlet != current:
                 current, inner, place = outlet, scopes, (*order, position) if task.numbers_outputs else order
-                for visit in batch or ():
-                    inner, place = self._visit(visit, inner, place, None, cause)
+                if way.batch:
+                    for visit in way.batch:
+                        inner, place = self._visit(visit, inner, place, None, cause)
             if event is not None:
                 own = cause if causes is None else causes[position]
-                self._visit(deliveries[edges], inner, (*place, position) if numbers_items else place, event, own)
+                self._visit(
+                    way.deliveries[edges], inner, (*place, position) if way.numbers_items else place, event, own
+                )
         if self._owed:
             self._release(self._owed, ticket[1])
         ticket.clear()
 
     def _visit(self, visit: Visit, scopes: _Scopes, order: _Order, event: Any, cause: Cause) -> tuple[_Scopes, _Order]:
-        if visit.opening is not None:
-            key, size, kept, forgets_order = visit.opening
-            above, scopes = scopes, {key: [_Cell()] if size == 1 else [_Cell() for _ in range(size)]}
-            for key in kept:
-                scopes[key] = above[key]
-            if forgets_order:
+        """Most of a visit is empty, and to test for that costs a fifth of an empty loop."""
+        if (opening := visit.opening) is not None:
+            above = scopes
+            scopes = {opening.key: [_Cell()] if opening.size == 1 else [_Cell() for _ in range(opening.size)]}
+            if opening.kept:
+                for key in opening.kept:
+                    scopes[key] = above[key]
+            if opening.forgets_order:
                 order = ()
         if visit.lap is not None:
             order = _go_round(order, visit.lap)
-        for key, slot in visit.reaches:
-            scopes[key][slot].reached = True
-        for key, slot, watch in visit.stores:
-            arrived = scopes[key][slot].arrived
-            if not arrived:
-                self._counts[watch] += 1
-            arrived.append((order, event, cause))
-        for task, param, inherits, branch in visit.spawns:
-            if feeds := task.feeds:
-                inherited = inherits & self._owed
-                self._owed ^= inherited
-                if feeds != inherited:
-                    for key, slot in self._cells[feeds ^ inherited]:
-                        scopes[key][slot].live += 1
-            ticket = [task, scopes, order + branch]
-            if task.is_plain:
-                self._ready(task.node, {param: event}, ticket, (cause,), None)  # type: ignore[dict-item]
-            else:
-                self._spawned.append(_Join(ticket, {param: event} if param else {}, cause))
-        for following in visit.then:
-            self._visit(following, scopes, order, event, cause)
+        if visit.reaches:
+            for key, slot in visit.reaches:
+                scopes[key][slot].reached = True
+        if visit.stores:
+            for key, slot, watch in visit.stores:
+                arrived = scopes[key][slot].arrived
+                if not arrived:
+                    self._counts[watch] += 1
+                arrived.append((order, event, cause))
+        if visit.spawns:
+            for spawn in visit.spawns:
+                task = spawn.task
+                if feeds := task.feeds:
+                    inherited = spawn.inherits & self._owed
+                    self._owed ^= inherited
+                    if feeds != inherited:
+                        for key, slot in self._cells[feeds ^ inherited]:
+                            scopes[key][slot].live += 1
+                ticket = [task, scopes, order + spawn.branch if spawn.branch else order]
+                args = {spawn.param: event} if spawn.param else {}
+                if task.is_plain:
+                    ready = self._ready
+                    ready(self._frame, task.node.name, args, ticket, cause, None)
+                else:
+                    self._spawned.append(_Join(ticket, args, cause))
+        if visit.then:
+            for following in visit.then:
+                self._visit(following, scopes, order, event, cause)
         return scopes, order
 
     def _release(self, watches: int, scopes: _Scopes) -> None:
@@ -197,10 +226,11 @@ class Matcher:
 
     def _drop(self, ticket: Ticket, *, cancelled: bool) -> None:
         task, scopes, _ = ticket
-        if cancelled:
-            for key, slot in self._cells[task.feeds]:
-                scopes[key][slot].cancelled = True
-        self._release(task.feeds, scopes)
+        if task.feeds:
+            if cancelled:
+                for key, slot in self._cells[task.feeds]:
+                    scopes[key][slot].cancelled = True
+            self._release(task.feeds, scopes)
         ticket.clear()
 
     def _settle(self) -> None:
@@ -242,26 +272,30 @@ class Matcher:
     def _run(self, join: _Join) -> None:
         task, scopes, _ = ticket = join.ticket
         args, causes, fault = join.args, [join.cause], None
-        for param, mode, key, slot, _, _, label in task.needs:
-            arrived = scopes[key][slot].arrived
-            if mode == "list":
-                arrived.sort(key=itemgetter(0))
-                args[param] = list(map(itemgetter(1), arrived))
-                causes += map(itemgetter(2), arrived)
+        for need in task.needs:
+            arrived = scopes[need.key][need.slot].arrived
+            if need.mode == "list":
+                if len(arrived) > 1:
+                    arrived.sort(key=_ORDER)
+                events = args[need.param] = []
+                for _, event, cause in arrived:
+                    events.append(event)
+                    causes.append(cause)
             elif arrived:
-                _, args[param], cause = arrived[0]
+                _, args[need.param], cause = arrived[0]
                 causes.append(cause)
                 if len(arrived) > 1:
-                    fault = fault or _second_value(task, param, label, len(arrived))
+                    fault = fault or _second_value(task, need.param, need.label, len(arrived))
             else:
-                args[param] = None
+                args[need.param] = None
         for hidden, fills in task.rounds:
             feedback, earlier = args.pop(hidden)
             causes += earlier
             for param, source, is_list in fills:
                 args[param] = list(feedback.get(source, ())) if is_list else feedback.get(source)
         if task.role == "node" or fault:
-            self._ready(task.node, args, ticket, causes, fault)
+            ready, merge = self._ready, self._merge
+            ready(self._frame, task.node.name, args, ticket, merge(causes), fault)
         elif task.role == "seed":
             self._send(ticket, [(0, _FIRST_ROUND, ())], join.cause, None)  # type: ignore[list-item]
         else:

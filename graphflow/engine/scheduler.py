@@ -18,6 +18,7 @@ from graphflow.engine.fates import fate_of
 from graphflow.engine.faults import timed_out, too_wide
 from graphflow.engine.gates import Passes
 from graphflow.engine.journal import Journal
+from graphflow.engine.lanes import Lane
 from graphflow.engine.layout import Layout
 from graphflow.engine.line import Line
 from graphflow.engine.machine import Machine
@@ -39,6 +40,28 @@ _WIDE = 5000
 class Scheduler:
     """Drives one run until it has nothing left that it can do."""
 
+    __slots__ = (
+        "_context",
+        "_countdown",
+        "_countdowns",
+        "_decided",
+        "_done",
+        "_is_driving",
+        "_lanes",
+        "_loop",
+        "_passes",
+        "_queue",
+        "_room",
+        "_unstarted",
+        "_width",
+        "abort",
+        "journal",
+        "machine",
+        "on_record",
+        "on_request",
+        "run",
+    )
+
     def __init__(self, run: RunScope, machine: Machine, journal: Journal) -> None:
         self.run = run
         self.machine = machine
@@ -53,15 +76,14 @@ class Scheduler:
         self._room: Room | None = None
         self._passes: Passes | None = None
         self._countdown: Countdown | None = None
-        self.running: dict[Execution, asyncio.Task[None]] = {}
         self._loop = asyncio.get_running_loop()
         self._context = copy_context()
         self._done: asyncio.Future[None] = self._loop.create_future()
         self._queue: Line[Execution] = Line()
-        self._lanes: set[asyncio.Task[None]] = set()
-        self._cancelled: dict[asyncio.Task[None], None] = {}  # an empty set is three times the size
+        self._lanes: set[Lane] = set()
         self._unstarted = 0
-        self._width = min(_WIDE, run.settings.limits.max_live or _WIDE)
+        max_live = run.settings.limits.max_live
+        self._width = max_live if max_live and max_live < _WIDE else _WIDE
         self._decided: dict[Execution, Finished | Failed] = {}
         self._countdowns: dict[Execution, Countdown] = {}
 
@@ -74,38 +96,45 @@ class Scheduler:
         return self._countdown.used if self._countdown else 0.0
 
     @property
+    def running(self) -> set[Execution]:
+        """What the lanes are working on. Safe from any thread."""
+        return {execution for lane in list(self._lanes) if (execution := lane.execution)}
+
+    @property
     def decided(self) -> Mapping[Execution, Finished | Failed]:
         """What `decide` was given, and no lane has taken yet."""
         return self._decided
 
-    async def drive(self, ready: Sequence[Execution], timed: float = 0.0) -> None:
-        """When this returns or raises, no task of the run is alive."""
+    def start(self, ready: Sequence[Execution], timed: float = 0.0) -> Awaitable[None]:
+        """Await the result, and then `close` whatever has happened. `timed` is what is used up of the timeout."""
         if timeout := self.run.settings.limits.timeout:
             self._countdown = Countdown(timeout, partial(self.stop, timed_out(timeout)), timed)
         self._queue.put_last(ready)
         self._is_driving = True
-        try:
-            if (size := max(self.machine.live, len(self.machine.layout.sites))) > _WIDE:
-                self._make_room(size)
-            if not self.is_over:
-                self._widen()
-            await self._done
-        finally:
-            if self._passes:
-                self._passes.give_up()
-            if self._lanes:
-                at_work = {lane: execution for execution, lane in self.running.items()}
-                for lane in self._lanes:
-                    self._cancel(lane, at_work.get(lane))
-            cancelled = await outlast(self._lanes) if self._lanes else False
-            if self._room:
-                self._room.resize(0)
-            if self._passes:
-                self._passes.close()
-            if self._countdown or self._countdowns:
-                for countdown in filter(None, (self._countdown, *self._countdowns.values())):
-                    countdown.close()
-        if cancelled:
+        machine = self.machine
+        if machine.live > _WIDE or len(machine.layout.sites) > _WIDE:
+            self._make_room(max(machine.live, len(machine.layout.sites)))
+        if not self._done.done():
+            self._open_lane()
+        return self._done
+
+    async def close(self) -> None:
+        """When this returns or raises, no task of the run is alive."""
+        if self._passes:
+            self._passes.give_up()
+        was_cancelled = False
+        if self._lanes:
+            for lane in self._lanes:
+                lane.cancel()
+            was_cancelled = await outlast([lane.task for lane in self._lanes])
+        if self._room:
+            self._room.resize(0)
+        if self._passes:
+            self._passes.close()
+        if self._countdown or self._countdowns:
+            for countdown in filter(None, (self._countdown, *self._countdowns.values())):
+                countdown.close()
+        if was_cancelled:
             raise asyncio.CancelledError
 
     def stop(self, reason: BaseException) -> None:
@@ -126,7 +155,7 @@ class Scheduler:
         """Run `job` as a task of the run, which does not pause before it returns. False if the run is not going."""
         if not self._is_driving or self.is_over:
             return False
-        self._lanes.add(self._loop.create_task(self._lane(job), context=self._context.copy()))
+        self._open_lane(job)
         return True
 
     def _enqueue(self, execution: Execution, first: bool = False) -> None:
@@ -138,172 +167,174 @@ class Scheduler:
     def _widen(self) -> None:
         """Start spare lanes, doubling their number. They find work only if the present lanes come to wait."""
         for _ in range(max(1, min(self._queue.length, len(self._lanes)))):
-            self._unstarted += 1
-            self._lanes.add(self._loop.create_task(self._lane(), context=self._context.copy()))
+            self._open_lane()
 
-    async def _lane(self, job: Callable[[], Awaitable[None]] | None = None) -> None:
-        self._unstarted -= job is None
-        task = asyncio.current_task()
-        assert task is not None
-        try:
-            await (job() if job else self._work(task))
-        except asyncio.CancelledError:
-            if task not in self._cancelled:  # the work that it had in hand is lost, so the run must not look paused
+    def _open_lane(self, job: Callable[[], Awaitable[None]] | None = None) -> None:
+        lane = Lane()
+        self._lanes.add(lane)
+        self._unstarted += job is None
+        work = self._work(lane) if job is None else self._do(lane, job)
+        lane.task = self._loop.create_task(work, context=self._context.copy())
+
+    def _close_lane(self, lane: Lane, error: BaseException | None) -> None:
+        self._lanes.discard(lane)
+        if isinstance(error, asyncio.CancelledError):
+            if not lane.is_cancelled:  # the work that it had in hand is lost, so the run must not look paused
                 self.stop(RuntimeError("one of the run's tasks was cancelled from outside the scheduler"))
-        except BaseException as error:
+        elif error is not None:
             self.stop(error)
-        finally:
-            self._lanes.discard(task)
-            self._cancelled.pop(task, None)
-            if not self.is_over:
-                if self._queue and not self._unstarted:
-                    self._widen()
-                elif not self._lanes and not (self._passes and self._passes.waiting):
-                    self._done.set_result(None)
+        if not self._done.done():
+            if self._queue and not self._unstarted:
+                self._widen()
+            elif not self._lanes and not (self._passes and self._passes.waiting):
+                self._done.set_result(None)
 
-    async def _work(self, task: asyncio.Task[None]) -> None:
+    async def _do(self, lane: Lane, job: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await job()
+        except BaseException as error:
+            self._close_lane(lane, error)
+        else:
+            self._close_lane(lane, None)
+
+    async def _work(self, lane: Lane) -> None:
         """A lane's loop: take an execution, make an attempt, commit its record, and queue what that made ready.
 
         Every step of every run passes here, so it is one function, and each rare feature is behind one test.
         """
-        queue, machine, journal, running = self._queue, self.machine, self.journal, self.running
-        is_over, context, listeners = self._done.done, self._context, self.run.listeners
-        attempts, on_record = Attempts(self.run), self.on_record
-        is_timed, cancelling = self._countdown is not None, task.cancelling
+        self._unstarted -= 1
+        queue, machine, journal, done = self._queue, self.machine, self.journal, self._done
+        listeners, attempts = self.run.listeners, Attempts(self.run)
+        record: Finished | Entered | Failed | None
         steps = 0
         in_hand: Execution | None = None
-        while (in_hand or queue) and not is_over():
-            execution, in_hand = in_hand or queue.take(), None
-            if steps and (listeners or not steps % _STEPS_BETWEEN_YIELDS):
-                await asyncio.sleep(0)  # with its next work in hand, so that a spare lane finds the work behind it
-                if is_over():
-                    return
-            if queue and not self._unstarted:
-                self._widen()
-            site = execution.site
-            decided = self._decided.pop(execution, None) if self._decided else None
-            if not execution.active:
-                continue
-            if decided is None:
-                if site.waits:
-                    if self.on_request:
-                        self.on_request()
-                    continue
-                if site.is_gated and not self._may_start(execution):
-                    continue
-            elif type(decided) is Failed:
-                decided.then = fate_of(execution)
+        try:
+            while (in_hand is not None or queue) and not done.done():
+                execution = queue.take() if in_hand is None else in_hand
+                in_hand = record = None
+                if steps and (listeners or not steps % _STEPS_BETWEEN_YIELDS):
+                    await asyncio.sleep(0)  # with work in hand, so that a spare lane finds the work behind it
+                    if done.done():
+                        break
+                if queue and not self._unstarted:
+                    self._widen()
+                site = execution.site
+                if site.is_held or self._countdown is not None or self._decided or not execution.active:
+                    record = self._decided.pop(execution, None)
+                    if not self._may_start(execution, record):
+                        continue
+                    attempts.countdowns = self._start_countdowns(execution.frame)
 
-            countdowns = self._start_countdowns(execution.frame) if is_timed or site.layout.is_timed else ()
-            attempts.countdowns = countdowns
-            try:
                 delay = 0.0
-                record: Finished | Entered | Failed
-                running[execution] = task
+                lane.execution, execution.lane = execution, lane
                 try:
-                    record = decided or await attempts.make(execution)
-                    if not execution.active or is_over():
-                        return  # it was cancelled, and caught the cancellation
-                    if type(record) is Finished:
-                        made = len(record.sent)
-                        made = made if made < _MANY_EVENTS else _executions(record.sent, site.layout)
-                        if machine.live + made - 1 > self._width:
-                            self._grow(machine.live + made - 1)
-                    payload = journal.encode(record, execution)
+                    if record is None:
+                        record = attempts.end(execution, await attempts.begin(execution))
+                    if not execution.active or done.done():
+                        break  # it was cancelled, and caught the cancellation
+                    if type(record) is Finished and (len(record.sent) != 1 or machine.live > self._width):
+                        self._make_way(record.sent, site.layout)
+                    payload = record if journal.encoder is None else journal.encoder.encode(record, execution)
                 except (Exception, asyncio.CancelledError) as error:
-                    if not execution.active or is_over():
-                        return
+                    if not execution.active or done.done():
+                        break
                     record, delay = attempts.failed(execution, error)
                     payload = journal.encode(record, execution)
                 finally:
-                    del running[execution]
+                    lane.execution = execution.lane = None
 
-                ready = machine.apply(record)
-                if on_record:
-                    on_record(execution, record)
-                committed = journal.append(record, payload)
+                ready = machine.finish(execution, record) if type(record) is Finished else machine.apply(record)
+                if self.on_record is not None:
+                    self.on_record(execution, record)
+                committed = journal.append(record, payload, None)
                 position = machine.position
                 stopping = self._interrupt() if machine.interrupted else None
                 if committed is not None:
                     await committed
                 if listeners:
                     journal.publish(position)
-                if not execution.active and (site.is_gated or self._countdowns):
-                    if (passes := self._passes) and not is_over():
-                        # An item that comes round to this node again gets in line before the slot is handed on.
-                        ready = [each for each in ready if each.site is not site or passes.take_slot(each)]
-                    self._release(execution)
-                if site.is_gated and machine.waiting and self._passes:
-                    self._passes.rest(execution.child or execution.frame)
+                if site.is_gated or self._countdowns:
+                    ready = self._hand_on(execution, ready)
                 if stopping:
                     await asyncio.wait(stopping)
-                if delay and not await self._back_off(execution, task, delay):
-                    return
-            finally:
-                for countdown in countdowns:
-                    countdown.stop()
+                if delay:
+                    if not execution.active:
+                        break
+                    await lane.back_off(execution, delay)
+                if attempts.countdowns:
+                    attempts.stop_countdowns()
 
-            if cancelling() or ((variables := copy_context()) and _differs(variables, context)):
-                queue.put_last(ready)
-                return  # a fresh lane goes on, so that no node sees the context variables that another one set
-            # Items in progress go before new ones.
-            if len(ready) == 1:
-                in_hand = ready[0]
-            else:
-                queue.put_first(ready)
-            steps += 1
+                if lane.task.cancelling() or ((variables := copy_context()) and _differs(variables, self._context)):
+                    queue.put_last(ready)
+                    break  # a fresh lane goes on, so that no node sees the context variables that another one set
+                # Items in progress go before new ones.
+                if len(ready) == 1:
+                    in_hand = ready[0]
+                elif ready:
+                    queue.put_first(ready)
+                steps += 1
+        except BaseException as error:
+            attempts.stop_countdowns()
+            self._close_lane(lane, error)
+        else:
+            attempts.stop_countdowns()
+            self._close_lane(lane, None)
 
-    def _grow(self, live: int) -> None:
-        """The run is about to have this much work live, which is more than it has room for."""
-        max_live = self.run.settings.limits.max_live
-        if max_live and live > max_live:
-            raise too_wide(max_live)
-        self._width = min(2 * live, max_live or 2 * live)
-        self._make_room(live)
+    def _may_start(self, execution: Execution, decided: Finished | Failed | None) -> bool:
+        if not execution.active:
+            return False
+        if decided is not None:
+            if type(decided) is Failed:
+                decided.then = fate_of(execution)
+            return True
+        if execution.site.waits:
+            if self.on_request:
+                self.on_request()
+            return False
+        if not execution.site.is_gated:
+            return True
+        if self._passes is None:
+            self._passes = Passes(self.run.settings.gates, self._enqueue)
+        return self._passes.clear(execution)
+
+    def _hand_on(self, execution: Execution, ready: list[Execution]) -> list[Execution]:
+        """After a commit, give up the slots that are no longer needed. Returns those of `ready` that need not wait."""
+        site, passes = execution.site, self._passes
+        if not execution.active:
+            if passes and not self.is_over:
+                # An item that comes round to this node again gets in line before the slot is handed on.
+                ready = [each for each in ready if each.site is not site or passes.take_slot(each)]
+            self._release(execution)
+        if site.is_gated and self.machine.waiting and passes:
+            passes.rest(execution.child or execution.frame)
+        return ready
+
+    def _make_way(self, sent: Sequence[Sent], layout: Layout) -> None:
+        """Make room for the work that these events are about to make, or refuse it."""
+        live = self.machine.live - 1 + (len(sent) if len(sent) < _MANY_EVENTS else _executions(sent, layout))
+        if live > self._width:
+            max_live = self.run.settings.limits.max_live
+            if max_live and live > max_live:
+                raise too_wide(max_live)
+            self._width = min(2 * live, max_live or 2 * live)
+            self._make_room(live)
 
     def _make_room(self, executions: int) -> None:
         self._room = self._room or Room()
         self._room.resize(max(self._room.objects, executions * OBJECTS_PER_EXECUTION))
-
-    async def _back_off(self, execution: Execution, task: asyncio.Task[None], seconds: float) -> bool:
-        if not execution.active:
-            return False
-        self.running[execution] = task
-        try:
-            await asyncio.sleep(seconds)
-        finally:
-            del self.running[execution]
-        return True
 
     def _interrupt(self) -> list[asyncio.Task[None]]:
         """Stop what the machine has cancelled, and return the tasks that must end before the run goes on."""
         interrupted, self.machine.interrupted = self.machine.interrupted, []
         tasks = []
         for execution in interrupted:
-            if task := self.running.get(execution):
-                self._cancel(task, execution)
-                task.add_done_callback(partial(self._release, execution))
-                tasks.append(task)
+            if lane := execution.lane:
+                lane.cancel()
+                lane.task.add_done_callback(partial(self._release, execution))
+                tasks.append(lane.task)
             else:
                 self._release(execution)
         return tasks
-
-    def _cancel(self, lane: asyncio.Task[None], execution: Execution | None) -> None:
-        """Only once, since a second cancel would cut the node's `finally` short.
-
-        `lane.cancelling()` would not do: it also counts a timeout of the node's own that the node is about to catch.
-        """
-        if lane not in self._cancelled:
-            self._cancelled[lane] = None
-            if execution is None or not execution.is_unwinding:
-                lane.cancel()
-            if execution:
-                execution.is_unwinding = True
-
-    def _may_start(self, execution: Execution) -> bool:
-        if self._passes is None:
-            self._passes = Passes(self.run.settings.gates, self._enqueue)
-        return self._passes.clear(execution)
 
     def _release(self, execution: Execution, _: object = None) -> None:
         if self._passes:

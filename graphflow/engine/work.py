@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from graphflow.engine.layout import Layout, Site
+from graphflow.engine.matching import Matcher
 from graphflow.engine.records import Failed, Key, execution_id
 from graphflow.events import ControlEvent, ExceptionEvent
 from graphflow.graph.model import START
 
 if TYPE_CHECKING:
-    from graphflow.engine.matching import Matcher
+    from graphflow.engine.lanes import Lane
 
 OBJECTS_PER_EXECUTION = 30
 """About how many objects an execution and its record are made of."""
@@ -36,20 +37,24 @@ class Cause:
 
 def merged(causes: Sequence[Cause]) -> Cause:
     """A join's cause: its trigger's item, the longest chain, and what its inputs agree on."""
-    cause = causes[0].copy()
-    trails = []
-    for each in causes[1:]:
-        if each.steps > cause.steps:
-            cause.steps = each.steps
-        if each.model_calls > cause.model_calls:
-            cause.model_calls = each.model_calls
+    trigger = causes[0]
+    steps = model_calls = 0
+    is_traced = False
+    for each in causes:
+        if each.steps > steps:
+            steps = each.steps
+        if each.model_calls > model_calls:
+            model_calls = each.model_calls
         if each.trail:
-            trails.append(each.trail)
-    if trails:
-        agreed = {key: event for trail in trails for key, event in trail.items()}
-        disputed = {key for trail in trails for key, event in trail.items() if agreed[key] is not event}
-        cause.trail = {key: event for key, event in agreed.items() if key not in disputed} | dict(cause.trail or {})
-    return cause
+            is_traced = True
+    return Cause(steps, model_calls, trigger.flight, _agreed(causes) if is_traced else None)
+
+
+def _agreed(causes: Sequence[Cause]) -> Trail:
+    trails = [each.trail for each in causes[1:] if each.trail]
+    agreed = {key: event for trail in trails for key, event in trail.items()}
+    disputed = {key for trail in trails for key, event in trail.items() if agreed[key] is not event}
+    return {key: event for key, event in agreed.items() if key not in disputed} | dict(causes[0].trail or {})
 
 
 class Execution(Cause):
@@ -67,13 +72,24 @@ class Execution(Cause):
         "handling",
         "is_unwinding",
         "key",
+        "lane",
         "site",
         "ticket",
     )
     asked: tuple[int, float]
     """For a request, the position and the time of the record that opened it."""
 
-    def __init__(self, key: Key, site: Site, frame: Frame, args: dict[str, Any], ticket: Any, cause: Cause) -> None:
+    def __init__(
+        self,
+        key: Key,
+        site: Site,
+        frame: Frame,
+        args: dict[str, Any],
+        ticket: Any,
+        cause: Cause,
+        fault: str | None,
+        handling: Failure | None,
+    ) -> None:
         self.key = key
         self.site = site
         self.frame = frame
@@ -89,9 +105,11 @@ class Execution(Cause):
         """How many attempts have failed."""
         self.child: Frame | None = None
         """A sub-graph node's frame, once it has entered it."""
-        self.handling: Failure | None = None
+        self.handling = handling
         """The failure that a handler was given."""
-        self.fault: str | None = None
+        self.fault = fault
+        self.lane: Lane | None = None
+        """The scheduler's lane that is making its attempt, or waiting to make the next."""
         self.is_unwinding = False
         """Its attempt has been cancelled, by its `timeout=` or by the scheduler, and has not yet ended."""
 
@@ -104,6 +122,22 @@ class Execution(Cause):
 class Frame:
     """One run of a graph: the top one, or a sub-graph node's."""
 
+    __slots__ = (
+        "counts",
+        "ended_by",
+        "ending",
+        "is_narrowed",
+        "layout",
+        "live",
+        "matcher",
+        "number",
+        "parent",
+        "region",
+        "skipped",
+        "start",
+        "tolerated",
+    )
+
     def __init__(self, number: int, layout: Layout, parent: Execution | None, start: ControlEvent) -> None:
         self.number = number
         self.layout = layout
@@ -111,6 +145,8 @@ class Frame:
         self.start = start
         self.region = layout.graph.regions[START]
         self.matcher: Matcher | None = None
+        self.is_narrowed = False
+        """Whether some nodes can no longer run, since a stop has won or a recovery path was taken."""
         self.ending: ControlEvent | None = None
         """The stop or escalation that won."""
         self.ended_by: Cause | None = None

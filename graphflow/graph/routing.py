@@ -33,33 +33,40 @@ class _Route:
 class Router:
     """Routes one node's outputs. The route for each class of event is worked out once."""
 
-    __slots__ = ("_edges", "_items", "_singles", "node")
+    __slots__ = ("_edges", "_items", "_lists", "_singles", "node")
 
     def __init__(self, node: Node, edges: Sequence[Edge]) -> None:
         self.node = node
         self._edges = edges
         self._singles: dict[type, _Route] = {}
+        self._lists: dict[frozenset[type], int] = {}
+        """The outlet of a list whose items are of these classes."""
         self._items: dict[tuple[int, type], _Route] = {}
 
     def route(self, value: Any) -> Sequence[Sent]:
         """Raises `OutputError`, or whatever a guard raises."""
-        if value is None and None in self.node.shapes:
-            return ()
         route = self._singles.get(type(value))
         if route is not None:
             return ((route.outlet, value, route.fixed or _guarded(route, value)),)
+        if type(value) is list and (known := self._lists.get(frozenset(map(type, value)))) is not None:
+            return self._send(known, value)
+        if value is None and None in self.node.shapes:
+            return ()
         try:
             shape = self._shape_of(value)
         except OutputError:
             value = self.specialised(value, self.node.shapes)
             shape = self._shape_of(value)
         assert shape is not None
+        outlets = self.node.outlets
         if isinstance(shape, tuple):
-            parts = zip(shape, value, strict=True)
-            return [sent for outlet, part in parts if outlet is not None for sent in self._send(outlet, part)]
-        if not self.node.outlets[shape].many:
-            self._singles[type(value)] = self._route(shape, type(value))
-        return self._send(shape, value)
+            parts = ((outlet, part) for outlet, part in zip(shape, value, strict=True) if outlet is not None)
+            return [sent for at, part in parts for sent in self._send(at, part if outlets[at].many else (part,))]
+        if outlets[shape].many:
+            self._lists[frozenset(map(type, value))] = shape
+            return self._send(shape, value)
+        self._singles[type(value)] = self._route(shape, type(value))
+        return self._send(shape, (value,))
 
     def allows(self, value: Any) -> bool:
         """Whether the node could have returned this."""
@@ -129,8 +136,7 @@ class Router:
             return not others or all(issubclass(each, types) for each in others)
         return isinstance(value, types)
 
-    def _send(self, outlet: int, value: Any) -> list[Sent]:
-        events = value if self.node.outlets[outlet].many else (value,)
+    def _send(self, outlet: int, events: Sequence[ControlEvent]) -> list[Sent]:
         sent: list[Sent] = []
         route = last = None
         for event in events:
@@ -144,9 +150,10 @@ class Router:
         route = self._items.get((outlet, event))
         if route is None:
             edges = self.edges_for(outlet, event)
-            looks = InputRequest in event.__mro__ or any(edge.guard or edge.otherwise for edge in edges)
+            is_request = InputRequest in event.__mro__
+            fixed = None if is_request or any(edge.guard or edge.otherwise for edge in edges) else _distinct(edges)
             route = self._items[outlet, event] = _Route(
-                outlet, edges, None if looks else _distinct(edges), _reader(edges), {}
+                outlet, edges, fixed, None if is_request else _reader(edges), {}
             )
         return route
 
@@ -158,9 +165,9 @@ def _reader(edges: Sequence[Edge]) -> Callable[[Any], Hashable] | None:
 
 
 def _guarded(route: _Route, event: ControlEvent) -> tuple[Edge, ...]:
-    if route.fields is None or InputRequest in type(event).__mro__:
+    if (fields := route.fields) is None:
         return _passed(route, event)
-    values = route.fields(event)
+    values = fields(event)
     try:
         edges = route.known.get(values)
     except TypeError:  # a list or a dict

@@ -1,52 +1,54 @@
-"""Makes google.genai's messages from values that need no checking, at a tenth of what its validators cost."""
+"""Makes google.genai's messages from values that need no checking."""
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import Any
 
-from google.genai import types
-from pydantic import BaseModel
+from google.genai.types import Content, FunctionCall, FunctionResponse, Part
 
-Model = TypeVar("Model", bound=BaseModel)
+from graphflow.models.assembly import assembled
 
 NO_RESULT = {"error": "This call was interrupted and has no result."}
 """What a model is told in place of a result that never came."""
 
-_PART = types.Part()
-_CALL = types.FunctionCall()
-_RESPONSE = types.FunctionResponse()
-_CONTENT = types.Content()
-_set_values, _set_given, _set_extra, _set_private = (
-    vars(BaseModel)[slot].__set__
-    for slot in ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
-)
+_PART, _CALL, _RESPONSE, _CONTENT = (vars(cls()) for cls in (Part, FunctionCall, FunctionResponse, Content))
+_ROLE_AND_PARTS = {"role", "parts"}
+"""Those are all the fields of a `Content`, so setting one adds nothing to this, and it can be shared."""
 
 
-def changed(model: Model, **values: Any) -> Model:
-    """`model_copy(update=...)` at a third of its cost, for a model with no extra fields or private attributes."""
-    copy = object.__new__(type(model))
-    _set_values(copy, model.__dict__ | values)
-    _set_given(copy, model.__pydantic_fields_set__.union(values))
-    _set_extra(copy, None)
-    _set_private(copy, None)
-    return copy
+def text_part(text: str) -> Part:
+    part = _PART.copy()
+    part["text"] = text
+    return assembled(Part, part, {"text"})
 
 
-def text_part(text: str) -> types.Part:
-    return changed(_PART, text=text)
+def call_part(tool: str, args: dict[str, Any]) -> Part:
+    call, part = _CALL.copy(), _PART.copy()
+    call["name"], call["args"] = tool, args
+    part["function_call"] = assembled(FunctionCall, call, {"name", "args"})
+    return assembled(Part, part, {"function_call"})
 
 
-def call_part(tool: str, args: dict[str, Any]) -> types.Part:
-    return changed(_PART, function_call=changed(_CALL, name=tool, args=args))
+def with_call_id(original: Part, call_id: str) -> Part:
+    """A copy of a part that holds a call."""
+    part = original.__dict__.copy()
+    unnamed = part["function_call"]
+    call = unnamed.__dict__.copy()
+    call["id"] = call_id
+    part["function_call"] = assembled(FunctionCall, call, {"id", *unnamed.__pydantic_fields_set__})
+    return assembled(Part, part, {*original.__pydantic_fields_set__})
 
 
-def result_part(call_id: str | None, tool: str | None, response: dict[str, Any]) -> types.Part:
-    return changed(_PART, function_response=changed(_RESPONSE, id=call_id, name=tool, response=response))
+def result_part(call_id: str | None, tool: str | None, response: dict[str, Any]) -> Part:
+    result, part = _RESPONSE.copy(), _PART.copy()
+    result["id"], result["name"], result["response"] = call_id, tool, response
+    part["function_response"] = assembled(FunctionResponse, result, {"id", "name", "response"})
+    return assembled(Part, part, {"function_response"})
 
 
-def from_user(parts: list[types.Part]) -> types.Content:
-    return changed(_CONTENT, role="user", parts=parts)
+def from_user(parts: list[Part]) -> Content:
+    return assembled(Content, {**_CONTENT, "role": "user", "parts": parts}, _ROLE_AND_PARTS)
 
 
-def from_model(parts: list[types.Part]) -> types.Content:
-    return changed(_CONTENT, role="model", parts=parts)
+def from_model(parts: list[Part]) -> Content:
+    return assembled(Content, {**_CONTENT, "role": "model", "parts": parts}, _ROLE_AND_PARTS)

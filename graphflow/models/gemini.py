@@ -14,9 +14,10 @@ from google import genai
 from google.genai import errors, types
 from pydantic import ValidationError
 
+from graphflow.models.assembly import changed
 from graphflow.models.base import LOCAL_CALL_ID, LlmRequest, LlmResponse
 from graphflow.models.config import instruction, output_schema
-from graphflow.models.contents import changed, from_model
+from graphflow.models.contents import from_model
 from graphflow.models.errors import ModelError
 from graphflow.models.history import Call, Turn, is_sealed, turns
 from graphflow.models.media import reply_text

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from google.genai import types
 
-from graphflow.models.contents import changed, text_part
+from graphflow.models.assembly import changed
+from graphflow.models.contents import text_part
 from graphflow.models.errors import ModelError
 
 AnyPart = types.Part | types.FunctionResponsePart

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import replace
+from types import AsyncGeneratorType
 from typing import TYPE_CHECKING
 
 from graphflow.events import Usage
@@ -17,6 +18,8 @@ OnChunk = Callable[[str, bool], object]
 """Takes a piece of text, and whether it is a thought."""
 
 _ONE_CALL = Usage(model_calls=1)
+_GENERATORS = (AsyncGeneratorType, AsyncGenerator)
+"""The first is quick to check for, and the second takes in compiled code."""
 _FINISHED = (None, "STOP")
 _BLOCKED = ("was blocked", False)
 _REASONS = {  # What to say, and whether another attempt may go better.
@@ -42,7 +45,7 @@ async def generate(llm: BaseLlm, request: LlmRequest, on_chunk: OnChunk | None =
     model that cannot stream. Nothing is retried here: that is the scheduler's job.
     """
     responses = llm.generate_content_async(request, stream=on_chunk is not None)
-    if not isinstance(responses, AsyncGenerator):
+    if not isinstance(responses, _GENERATORS):
         getattr(responses, "close", lambda: None)()
         raise ModelError(f"{type(llm).__name__}.generate_content_async must be an `async def` that yields LlmResponse.")
     reply: LlmResponse | None = None
@@ -51,16 +54,15 @@ async def generate(llm: BaseLlm, request: LlmRequest, on_chunk: OnChunk | None =
         async for response in responses:
             if not isinstance(response, LlmResponse):
                 raise ModelError(f"{type(llm).__name__} yielded a {type(response).__name__}, not an LlmResponse.")
+            if on_chunk is not None and (response.partial or piece is None) and _reason(response) is None:
+                _forward(response, on_chunk)
             if response.partial and _reason(response) is None:
                 piece = response
-                _forward(response, on_chunk)
-                continue
-            if piece is None and _reason(response) is None:
-                _forward(response, on_chunk)
-            reply = response if reply is None else _joined(reply, response)
-            piece = None
-    finally:
+            else:
+                reply, piece = response if reply is None else _joined(reply, response), None
+    except BaseException:
         await responses.aclose()
+        raise
     if piece is not None and (reply is None or _reason(reply) is None):
         reply = replace(reply or piece, finish_reason="CUT_OFF")
     return check_reply(reply or LlmResponse(), llm.model)
@@ -72,9 +74,12 @@ def check_reply(reply: LlmResponse, model: str) -> LlmResponse:
     if not usage.model_calls:
         usage += _ONE_CALL
     content = reply.content
-    if content is not None and not hasattr(content, "parts"):
-        raise ModelError(f"The reply of {model} holds a {type(content).__name__}, not a types.Content.", usage=usage)
-    reason = _reason(reply) or _flaw(reply.parts)
+    try:
+        parts = None if content is None else content.parts
+    except AttributeError:
+        problem = f"The reply of {model} holds a {type(content).__name__}, not a types.Content."
+        raise ModelError(problem, usage=usage) from None
+    reason = _reason(reply) or _flaw(parts or ())
     if reason or content is None:
         what, transient = _REASONS.get(reason or "", ("did not finish", False))
         detail = f": {reply.error_message}" if reply.error_message else "."
@@ -112,7 +117,7 @@ def _reason(response: LlmResponse) -> str | None:
     return str(getattr(reason, "value", reason))
 
 
-def _flaw(parts: list[types.Part]) -> str | None:
+def _flaw(parts: Sequence[types.Part]) -> str | None:
     flaw: str | None = "EMPTY"
     for part in parts:
         if call := part.function_call:
@@ -130,11 +135,10 @@ def _flaw(parts: list[types.Part]) -> str | None:
     return flaw
 
 
-def _forward(response: LlmResponse, on_chunk: OnChunk | None) -> None:
-    if on_chunk is not None:
-        for part in getattr(response.content, "parts", None) or ():
-            if part.text:
-                on_chunk(part.text, bool(part.thought))
+def _forward(response: LlmResponse, on_chunk: OnChunk) -> None:
+    for part in getattr(response.content, "parts", None) or ():
+        if part.text:
+            on_chunk(part.text, bool(part.thought))
 
 
 def _joined(first: LlmResponse, second: LlmResponse) -> LlmResponse:

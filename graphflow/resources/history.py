@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphflow.engine.activation import Activation
 from graphflow.engine.records import SpaceName
+from graphflow.models.assembly import assembled
 from graphflow.resources.deferred import contents as plain
 from graphflow.resources.deferred import messages, types
 
@@ -29,13 +30,15 @@ def thread_name(run_id: str, place: object) -> str:
     return hashlib.blake2s(repr((run_id, place)).encode(), digest_size=6).hexdigest()
 
 
+_ALL_FIELDS = {"kind", "author", "thread", "turn", "content", "index", "branch"}
+
+
 @dataclass(slots=True)
 class _Round:
     """A reply that calls tools, the results so far, and where in the request they go."""
 
     reply: Message
-    calls: list[types.FunctionCall]
-    results: list[Message | None]
+    results: list[types.Content | None]
     position: int
 
 
@@ -62,10 +65,12 @@ class Chat:
         self.author = author
         self.thread = thread
         self.turn = turn
+        self._place = thread, turn
         self._branch = branch
         self._recalls = recalls
         self._follows = follows or {}
         self._unfinished = unfinished
+        self._log: Sequence[Message] | None = None
         self._read = 0
         self._contents: list[types.Content] = []
         self._rounds: dict[tuple[str, int], _Round] = {}
@@ -77,27 +82,29 @@ class Chat:
         return Chat((self._space, self._name), self.author, self.thread, self.turn, branch, follows=before)
 
     def log(self, activation: Activation) -> Sequence[Message]:
-        return activation.log(self._space, self._name, messages.Message)
+        if self._log is None:
+            self._log = activation.log(self._space, self._name, messages.Message)
+        return self._log
 
     def add(
         self, activation: Activation, kind: Kind, content: types.Content | None, author: str = "", index: int = 0
     ) -> None:
         """Append a message when the node commits."""
-        message = messages.Message(
-            kind=kind,
-            author=author or self.author,
-            thread=self.thread,
-            turn=self.turn,
-            content=content,
-            index=index,
-            branch=self._branch,
-        )
-        activation.append(self._space, self._name, message)
+        fields = {
+            "kind": kind,
+            "author": author or self.author,
+            "thread": self.thread,
+            "turn": self.turn,
+            "content": content,
+            "index": index,
+            "branch": self._branch,
+        }
+        activation.append(self._space, self._name, assembled(messages.Message, fields, _ALL_FIELDS))
 
     def recent(self, activation: Activation) -> Iterator[Message]:
         """The messages of this thread that this turn may see, newest first, back to the input that began it."""
         for message in reversed(self.log(activation)):
-            if message.thread == self.thread and not self._is_beside(message):
+            if message.thread == self.thread and not (self._branch and self._is_beside(message)):
                 yield message
                 if message.kind == "input":
                     return
@@ -121,15 +128,14 @@ class Chat:
         """The request's messages. Each call reads only what is new, and every tool call gets a result."""
         log = self.log(activation)
         if self._read:
-            fresh = [each for each in log[self._read :] if each.turn == self.turn and each.thread == self.thread]
+            self._absorb(log[self._read :], True)
         else:
             ledger = activation.run.ledger
             settled = ledger.settled.get((self._space, self._name), 0)
             if settled and self._recalls:
                 self._contents = self._earlier_runs(ledger.views, log, settled).copy()
-            fresh = _in_order(list(self._visible(log[settled:])))
+            self._absorb(_in_order(self._visible(log[settled:])), False)
         self._read = len(log)
-        self._absorb(fresh)
         return self._contents.copy()
 
     def _earlier_runs(self, views: dict[object, Any], log: Sequence[Message], settled: int) -> list[types.Content]:
@@ -138,26 +144,28 @@ class Chat:
         reader = Chat((self._space, self._name), self.author, "", 0)
         read, contents = views.get(key, (0, ()))
         reader._contents += contents
-        reader._absorb(_in_order(list(log[read:settled])))
+        reader._absorb(_in_order(list(log[read:settled])), False)
         views[key] = settled, reader._contents
         return reader._contents
 
-    def _visible(self, log: Sequence[Message]) -> Iterator[Message]:
+    def _visible(self, log: Sequence[Message]) -> list[Message]:
         in_thread = in_turn = False
         beside = self._threads_beside(log, self._unfinished()) if self._unfinished else ()
+        visible = []
         for message in log:
             if message.thread != self.thread:
                 if self._recalls and not in_thread and message.thread not in beside:
-                    yield message
+                    visible.append(message)
                 continue
             in_thread = True
             if message.kind == "input":
-                yield message
+                visible.append(message)
             elif message.turn == self.turn:
                 in_turn = True
-                yield message
+                visible.append(message)
             elif self._recalls and not in_turn and not self._is_beside(message):
-                yield message
+                visible.append(message)
+        return visible
 
     def _threads_beside(self, log: Sequence[Message], unfinished: set[str]) -> set[str]:
         """Those that had not ended when this one began, such as the other items of a fan-out."""
@@ -171,44 +179,45 @@ class Chat:
                 return not (fork in self._follows and self._follows[fork](its_child))
         return False
 
-    def _absorb(self, fresh: Sequence[Message]) -> None:
+    def _absorb(self, fresh: Sequence[Message], only_own: bool) -> None:
         contents, rounds = self._contents, self._rounds
         changed: list[_Round] = []
         for message in fresh:
-            kind = message.kind
+            kind, content, place = message.kind, message.content, (message.thread, message.turn)
+            if only_own and place != self._place:
+                continue
+            if message.author != self.author and kind != "input":
+                content = None if kind == "private" else message.as_context
             if kind == "result":
-                if answered := rounds.get((message.thread, message.turn)):
-                    answered.results[message.index] = message
+                if (answered := rounds.get(place)) is not None:
+                    answered.results[message.index] = content
                     if not changed or changed[-1] is not answered:
                         changed.append(answered)
                 continue
-            is_mine = message.author == self.author or kind == "input"
-            content = message.content if is_mine else None if kind == "private" else message.as_context
-            if content is None or not content.parts or kind == "output":
+            if content is None or kind == "output" or not (parts := content.parts):
                 continue
-            if content.parts[0].thought and contents and _is_answer(contents[-1]):
+            if parts[0].thought and contents and _is_answer(contents[-1]):
                 # As the provider put it at the time. Without it the two would merge, and so would their thoughts.
                 contents.append(messages.user_content("Continue."))
             contents.append(content)
-            if kind == "reply" and (calls := message.calls):
-                opened = _Round(message, calls, [None] * len(calls), len(contents))
-                rounds[message.thread, message.turn] = opened
+            if kind == "reply" and (calls := messages.calls_in(message.content)):
+                opened = rounds[place] = _Round(message, [None] * len(calls), len(contents))
                 changed.append(opened)
                 contents.append(content)  # holds the place of the results
         for each in changed:
-            contents[each.position] = self._results(each)
+            alone = each.results[0] if len(each.results) == 1 else None
+            contents[each.position] = self._results(each) if alone is None else alone
 
     def _results(self, answered: _Round) -> types.Content:
         """One message with a reply's results, in the order of its calls."""
-        reply, found = answered.reply, []
-        for call, result in zip(answered.calls, answered.results, strict=True):
+        reply = answered.reply
+        parts: list[types.Part] = []
+        for call, result in zip(reply.calls, answered.results, strict=True):
             if result is None:
-                content = plain.from_user([plain.result_part(call.id, call.name, plain.NO_RESULT)])
-                result = messages.Message(kind="result", author=reply.author, thread="", turn=0, content=content)
-            shown = result.content if reply.author == self.author else result.as_context
-            assert shown is not None
-            found.append(shown)
-        return found[0] if len(found) == 1 else plain.from_user([p for each in found for p in each.parts or ()])
+                result = plain.from_user([plain.result_part(call.id, call.name, plain.NO_RESULT)])
+                result = result if reply.author == self.author else messages.attributed(result, reply.author)
+            parts += (result and result.parts) or ()
+        return plain.from_user(parts)
 
 
 def _is_answer(content: types.Content) -> bool:
@@ -217,6 +226,8 @@ def _is_answer(content: types.Content) -> bool:
 
 def _in_order(log: list[Message]) -> list[Message]:
     """Messages thread by thread, and parallel children's child by child, whichever of them was quicker."""
+    if len(log) < 2:
+        return log
     threads = [thread for thread, _ in groupby([message.thread for message in log])]
     if len(threads) == len(set(threads)) and not any(message.branch for message in log):
         return log

@@ -38,19 +38,31 @@ class Message(Frozen):
     def parts(self) -> list[types.Part]:
         return (self.content and self.content.parts) or []
 
-    @cached_property
+    @property
     def text(self) -> str:
         return text_of(self.content)
 
     @property
     def calls(self) -> list[types.FunctionCall]:
-        return [part.function_call for part in self.parts if part.function_call]
+        return calls_in(self.content)
 
     @cached_property
     def as_context(self) -> types.Content | None:
         """The message as another agent's model reads it: attributed, and not in its own voice."""
-        parts = [each for part in self.parts if (each := _attributed(part, self.author))]
-        return from_user(parts) if parts else None
+        return self.content and attributed(self.content, self.author)
+
+
+def calls_in(content: types.Content | None) -> list[types.FunctionCall]:
+    calls = []
+    for part in (content and content.parts) or ():
+        if (call := part.function_call) is not None:
+            calls.append(call)
+    return calls
+
+
+def attributed(content: types.Content, author: str) -> types.Content | None:
+    parts = [each for part in content.parts or () if (each := _attributed(part, author))]
+    return from_user(parts) if parts else None
 
 
 def _attributed(part: types.Part, author: str) -> types.Part | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 from pydantic import ValidationError
@@ -31,9 +31,10 @@ def config_of(binding: Binding, activation: Activation) -> Any:
 
 def choose_model(model: Model | None, binding: Binding, activation: Activation) -> BaseLlm | None:
     """The runner's model if it has one, else this one."""
-    chosen = model if binding.supplies.model is None else binding.supplies.model
-    if isinstance(chosen, BaseLlm):
-        return chosen
+    if (chosen := binding.supplies.model) is None:
+        chosen = model
+    if BaseLlm in type(chosen).__mro__:  # `isinstance` is slow for an abstract class
+        return chosen  # type: ignore[no-any-return]
     if callable(chosen):
         chosen = chosen(config_of(binding, activation))
     return None if chosen is None else _named(chosen) if isinstance(chosen, str) else resolve(chosen)
@@ -48,17 +49,20 @@ def shown_by(activation: Activation, *, as_thought: bool = False) -> OnChunk | N
 
 async def call_model(llm: BaseLlm, request: LlmRequest, activation: Activation, show: OnChunk | None) -> LlmResponse:
     """One call, within the run's limits and counted in its usage whether or not it gives an answer."""
-    tracer = activation.run.settings.tracer
-    call = partial(tracer.generate, activation.run) if tracer else generate
-    slots = await activation.take_model_slot()
+    slots = activation.count_model_call()
+    if not slots.take():
+        await activation.untimed(slots.wait())
     try:
-        response: LlmResponse = await call(llm, request, show)
+        tracer = activation.run.settings.tracer
+        response = await (
+            tracer.generate(activation.run, llm, request, show) if tracer else generate(llm, request, show)
+        )
     except ModelError as error:
         activation.add_usage(error.usage)
         raise
     finally:
         slots.release()
-    if response.usage:
+    if response.usage is not None:
         activation.add_usage(response.usage)
     return response
 

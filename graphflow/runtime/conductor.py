@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from graphflow.engine.activation import Listener, RunScope, Settings
@@ -12,7 +11,6 @@ from graphflow.engine.ledger import Ledger
 from graphflow.engine.machine import Machine
 from graphflow.engine.records import Ended, Record, Started
 from graphflow.engine.store import Extras, Lease, RunInfo, SessionInfo
-from graphflow.engine.work import Execution
 from graphflow.graph.collector import Room
 from graphflow.graph.routing import OutputError
 from graphflow.resources.config import Configs
@@ -81,7 +79,8 @@ class Conductor:
             live.is_temporary = order.is_temporary
             configs = recorded_configs(self._store, order.configs)
             started = Started(self.settings.clock(), sent, configs, initial_state(order.state, ledger))
-            return await self._drive(live, started, order.listener, live.state.machine.apply(started))
+            live.begin(started)
+            return await self._drive(live, started, order.listener)
         finally:
             await self._release(lease, live)
 
@@ -289,9 +288,7 @@ class Conductor:
             return live, None
         return live, opening
 
-    async def _drive(
-        self, live: LiveRun, opening: Record | None, listener: Listener | None, ready: Sequence[Execution] | None = None
-    ) -> RunResult:
+    async def _drive(self, live: LiveRun, opening: Record | None, listener: Listener | None) -> RunResult:
         scope = live.state.scope
         if listener:
             live.listen(listener)
@@ -303,7 +300,7 @@ class Conductor:
             raise runner_closed()
         self.live[scope.run_id] = live
         self._resize_room()
-        driving = live.drive(opening, live.state.runnable() if ready is None else ready, self.poll)
+        driving = live.drive(opening, self.poll)
         await (tracer.drive(live, driving) if (tracer := self.settings.tracer) else driving)
         status = live.outcome and live.outcome.status
         if status == "paused" or not (live.is_temporary or self._store.keeps_objects or status not in FINAL):

@@ -8,7 +8,7 @@ from typing import Self, cast
 
 from graphflow.engine.activation import Listener
 from graphflow.engine.journal import Journal
-from graphflow.engine.records import Effects, Ended, Record, Resumed
+from graphflow.engine.records import Effects, Ended, Record, Resumed, Started
 from graphflow.engine.scheduler import Scheduler
 from graphflow.engine.store import Checkpoint, Extras, Lease, RunInfo, RunStatus, StoreError
 from graphflow.engine.work import Execution
@@ -27,9 +27,25 @@ class Interrupted(Exception):
     """The run's caller went away. Nothing is recorded, so the run can be resumed as after a crash."""
 
 
+_INTERRUPTIONS = (Interrupted,)
+
+
 class LiveRun:
-    interruptions: tuple[type[Exception], ...] = (Interrupted,)
-    """What leaves the run as a crash would, and does not fail it."""
+    __slots__ = (
+        "_answers",
+        "_poll",
+        "_ready",
+        "_released",
+        "answered",
+        "interruptions",
+        "is_temporary",
+        "journal",
+        "lease",
+        "outcome",
+        "result",
+        "scheduler",
+        "state",
+    )
 
     def __init__(self, state: RunState, lease: Lease) -> None:
         self.state = state
@@ -39,6 +55,9 @@ class LiveRun:
         self.answered: Execution | None = None
         """The request that its caller reopened it to answer."""
         self.is_temporary = False
+        self.interruptions: tuple[type[Exception], ...] = _INTERRUPTIONS
+        """What leaves the run as a crash would, and does not fail it."""
+        self._ready: Sequence[Execution] | None = None
         self._answers: Answers | None = None
         self._released: asyncio.Event | None = None
         self._poll: asyncio.TimerHandle | None = None
@@ -78,6 +97,10 @@ class LiveRun:
             self.journal.published = len(self.journal.records)
         self.state.scope.listeners.append(listener)
 
+    def begin(self, started: Started) -> None:
+        """Start the machine. The record is not written until it is passed to `drive`."""
+        self._ready = self.state.machine.apply(started)
+
     def reopen(self) -> Resumed:
         """Make the machine ready to go on. The record is not written until it is passed to `drive`."""
         machine = self.state.machine
@@ -96,7 +119,7 @@ class LiveRun:
         if commits[-1] is not None:
             await commits[-1]
 
-    async def drive(self, opening: Record | None, ready: Sequence[Execution], poll: Callable[[], float] | None) -> None:
+    async def drive(self, opening: Record | None, poll: Callable[[], float] | None) -> None:
         """Write the `opening` record, which the machine has had, and run until there is an `outcome`.
 
         `poll` gives the seconds until the next look at the inbox, if others can write to it.
@@ -110,15 +133,18 @@ class LiveRun:
         try:
             if poll:
                 self._poll_later(poll)
-            await scheduler.drive(ready, self._timed() if scope.settings.limits.timeout else 0.0)
+            await self._start_scheduler()
         finally:
-            scheduler.on_request = None
-            if self._poll:
-                self._poll.cancel()
-            if self._answers:
-                self._answers.close()
-            if scope.exit_stack:
-                await scope.exit_stack.aclose()
+            try:
+                await scheduler.close()
+            finally:
+                scheduler.on_request = None
+                if self._poll:
+                    self._poll.cancel()
+                if self._answers:
+                    self._answers.close()
+                if scope.exit_stack:
+                    await scope.exit_stack.aclose()
         abort = scheduler.abort
         if abort is not None and isinstance(abort, self.interruptions):
             return self.conclude(Outcome("running", None, f"the run was interrupted: {abort}"))
@@ -143,6 +169,11 @@ class LiveRun:
         state = self.state
         self.outcome = outcome
         self.result = RunResult(outcome.status, state.scope, state.machine, state.records, self.lease)
+
+    def _start_scheduler(self) -> Awaitable[None]:
+        ready, self._ready = self._ready, None
+        timed = self._timed() if self.state.scope.settings.limits.timeout else 0.0
+        return self.scheduler.start(self.state.runnable() if ready is None else ready, timed)
 
     def _end(self, outcome: Outcome) -> Awaitable[None] | None:
         state, scope = self.state, self.state.scope

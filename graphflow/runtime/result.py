@@ -60,7 +60,7 @@ class RunResult:
     def state_before(self) -> dict[str, Any]:
         """The session's state as earlier runs left it."""
         ledger = Ledger()
-        ledger.cells["session"] = self._run.cells_before
+        ledger.cells["session"] = self._run.cells_before or {}
         return ledger.values()
 
     @cached_property

@@ -76,21 +76,24 @@ class ScriptedModel(BaseLlm):
 
 
 def _prepared(reply: Reply) -> LlmResponse | BaseException:
-    if isinstance(reply, type):
+    if type(reply) is types.Part or type(reply) is str:
+        content = from_model([_part(reply)])
+    elif isinstance(reply, type):
         return reply()
-    if isinstance(reply, LlmResponse | BaseException):
+    elif isinstance(reply, LlmResponse | BaseException):
         return reply
-    if not isinstance(reply, types.Content):
-        pieces = reply if isinstance(reply, list | tuple) else [reply]
-        reply = from_model([_part(piece) for piece in pieces])
-    return LlmResponse(reply, usage=_ONE_CALL)
+    elif isinstance(reply, types.Content):
+        content = reply
+    else:
+        content = from_model([_part(piece) for piece in (reply if isinstance(reply, list | tuple) else [reply])])
+    return LlmResponse(content, False, _ONE_CALL)
 
 
 def _part(piece: object) -> types.Part:
-    if isinstance(piece, types.Part):
-        return piece
     if isinstance(piece, str):
         return text_part(piece)
+    if isinstance(piece, types.Part):
+        return piece
     if isinstance(piece, BaseModel):
         return types.Part(text=piece.model_dump_json(by_alias=True))
     if isinstance(piece, dict):

@@ -104,9 +104,12 @@ def test_finished_rounds_are_freed_even_if_causes_keep_their_tickets():
         made.append(weakref.ref(event := kind()))
         return [(0, event, tuple(edge for edge in graph.edges if edge.source == node.name and edge.event is kind))]
 
+    def note_ready(frame, name, args, ticket, cause, fault):
+        ready.append((graph.nodes[name], ticket))
+
     # The journal keeps every event of a real run, so only the matcher alone can show this.
-    matcher = Matcher(plan_of(graph), lambda node, args, ticket, causes, fault: ready.append((node, ticket)))
-    matcher.start(sent(graph.start), None)
+    matcher = Matcher(plan_of(graph), note_ready, None, list)
+    matcher.finish(None, sent(graph.start), None)
     for _ in range(3000):
         node, ticket = ready.pop(0)
         matcher.finish(ticket, sent(node), ticket)

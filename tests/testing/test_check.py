@@ -319,17 +319,15 @@ def test_an_answer_that_is_not_plainly_a_yes_or_a_no_must_be_explained():
 
 
 def test_a_finished_node_that_runs_again_is_noticed(monkeypatch):
-    drive = Scheduler.drive
+    start = Scheduler.start
 
     async def forgetful(self, ready, timed=0.0):
-        ready = list(ready)
-        await drive(self, ready, timed)
-        again = Scheduler(self.run, self.machine, self.journal)
+        await start(self, ready, timed)
         for each in ready:
             each.active = True
-        await drive(again, ready, timed)
+        await start(Scheduler(self.run, self.machine, self.journal), ready, timed)
 
-    monkeypatch.setattr(Scheduler, "drive", forgetful)
+    monkeypatch.setattr(Scheduler, "start", forgetful)
     assert violation(one_step(abs)).kind == "repeated"
 
 

@@ -25,23 +25,28 @@ from graphflow.agents.events import (
 from graphflow.agents.stand_in import StandIn
 from graphflow.agents.tools.agent_tool import AgentTool
 from graphflow.agents.tools.base import BaseTool, InvalidArguments
-from graphflow.agents.tools.function import RESOURCE
+from graphflow.agents.tools.function import RESOURCE, FunctionTool
 from graphflow.events import ControlEvent
 from graphflow.graph.text import suggestion
+from graphflow.models.assembly import assembled
 from graphflow.resources.deferred import contents
+
+_RESULT_FIELDS = set(ToolResultEvent.model_fields)
 
 
 async def run_tool(tool: BaseTool, call: Call, context: InvocationContext, **resources: Any) -> ToolResultEvent:
     if resources:
         resources = {name.removeprefix(RESOURCE): value for name, value in resources.items()}
     inner = ToolContext(context, call, resources)
-    supplied, args = context.binding.supplies.resources, _own(call.args)
+    supplied, hooks, args = context.binding.supplies.resources, context.member.hooks, call.args
+    if hooks.sees_tools or type(tool).validate is not FunctionTool.validate:  # that one makes new values itself
+        args = _own(args)
     outcome: Outcome = "skipped"
     try:
-        before = context.member.hooks.before_tool
-        if not before or (response := await before(dict, context, tool, args, inner)) is None:
+        before = hooks.before_tool
+        if before is None or (response := await before(dict, context, tool, args, inner)) is None:
             valid = tool.validate(args, supplied)
-            if (stand_in := supplied.get(StandIn)) and not tool.is_internal:
+            if supplied and (stand_in := supplied.get(StandIn)) and not tool.is_internal:
                 response = await stand_in.call_tool(tool, valid, inner, partial(tool.invoke, valid, inner))
             else:
                 response = await tool.invoke(valid, inner)
@@ -149,37 +154,37 @@ async def _conclude(
     if after := member.hooks.after_tool:
         replacement = await after(dict, context, tool, args, inner, response)
         response = _as_json(tool, response if replacement is None else replacement)
-    target = actions.transfer_to_agent
-    if target == member.name:
-        target = None
-    elif target and target not in member.holders:
-        response["error"] = (
-            f"The conversation cannot be transferred to {target!r}. {suggestion(target, member.holders)}"
-        )
-        target = None
-    return _record(
-        inner.call,
-        context,
-        response,
-        outcome,
-        escalate=bool(actions.escalate),
-        transfer=target or None,
-        skip_summarization=bool(actions.skip_summarization or (tool.skip_summarization and outcome == "ok")),
-    )
+    if target := actions.transfer_to_agent:
+        if target not in member.holders and target != member.name:
+            hint = suggestion(target, member.holders)
+            response["error"] = f"The conversation cannot be transferred to {target!r}. {hint}"
+        target = next((name for name in member.holders if name == target), None)
+    skips = bool(actions.skip_summarization or (tool.skip_summarization and outcome == "ok"))
+    return _record(inner.call, context, response, outcome, bool(actions.escalate), target or None, skips)
 
 
 def _record(
-    call: Call, context: InvocationContext, response: dict[str, Any], outcome: Outcome, **actions: Any
+    call: Call,
+    context: InvocationContext,
+    response: dict[str, Any],
+    outcome: Outcome,
+    escalate: bool = False,
+    transfer: str | None = None,
+    skip_summarization: bool = False,
 ) -> ToolResultEvent:
     """The result goes in the history with the node's own record, so the model learns of it even if a sibling fails."""
-    content = contents.from_user([contents.result_part(call.call_id, call.tool, response)])
-    context.chat.add(context.activation, "result", content, index=call.index)
-    return ToolResultEvent(
-        agent=call.agent,
-        tool=call.tool,
-        call_id=call.call_id,
-        response=response,
-        outcome=outcome,
-        index=call.index,
-        **actions,
-    )
+    tool, call_id, index = call.tool, call.call_id, call.index
+    content = contents.from_user([contents.result_part(call_id, tool, response)])
+    context.chat.add(context.activation, "result", content, "", index)
+    fields = {
+        "agent": call.agent,
+        "tool": tool,
+        "call_id": call_id,
+        "response": response.copy(),
+        "outcome": outcome,
+        "index": index,
+        "escalate": escalate,
+        "transfer": transfer,
+        "skip_summarization": skip_summarization,
+    }
+    return assembled(ToolResultEvent, fields, _RESULT_FIELDS)

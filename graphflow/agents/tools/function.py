@@ -47,9 +47,11 @@ class FunctionTool(BaseTool):
 
     async def run_async(self, *, args: dict[str, Any], tool_context: ToolContext) -> Any:
         """Subclasses may wrap this. `args` have been validated."""
-        values = {**args, **tool_context.resources, **dict.fromkeys(self._parameters.contexts, tool_context)}
-        leading = [values.pop(name) for name in self._parameters.positional if name in values]
-        return await self._call(*leading, **values)
+        parameters, call = self._parameters, self._call
+        if tool_context.resources or parameters.contexts or parameters.positional:
+            args = {**args, **tool_context.resources, **dict.fromkeys(parameters.contexts, tool_context)}
+            call = partial(call, *[args.pop(name) for name in parameters.positional if name in args])
+        return await call(**args)
 
     def invoke(self, args: dict[str, Any], context: ToolContext) -> Awaitable[Any]:
         return self.run_async(args=args, tool_context=context)

@@ -54,16 +54,19 @@ class Arguments:
         config = ConfigDict(extra="allow" if takes_any else "forbid", val_json_bytes="base64")
         self._model: type[BaseModel] = create_model("Arguments", __config__=config, **fields)
         self.schema: dict[str, Any] = self._model.model_json_schema(schema_generator=_WithoutTitles)
+        self._validate_json = self._model.__pydantic_validator__.validate_json
         del self.schema["title"]
         if not takes_any:
             del self.schema["additionalProperties"]
 
     def validate(self, args: dict[str, Any]) -> dict[str, Any]:
         try:
-            model = self._model.model_validate_json(to_json(args))
+            model = self._validate_json(to_json(args))
         except ValidationError as error:
             raise InvalidArguments(f"Invalid arguments for {self._tool}: {faults(error)}") from None
-        values = {self._names[key]: value for key, value in vars(model).items()}
+        values, names = {}, self._names
+        for key, value in model.__dict__.items():
+            values[names[key]] = value
         return {**extra, **values} if (extra := model.__pydantic_extra__) else values
 
 
@@ -96,10 +99,11 @@ class Parameters:
 
     def arguments(self, supplied: Supplied) -> Arguments:
         injected = tuple(each.name for each in self.either if _is_supplied(each, supplied)) if self.either else ()
-        if injected not in self._arguments:
-            own = [each for each in self._plain if each.name not in injected]
-            self._arguments[injected] = Arguments(self._tool, own, self._takes_any)
-        return self._arguments[injected]
+        return self._arguments.get(injected) or self._arguments_without(injected)
+
+    def _arguments_without(self, injected: tuple[str, ...]) -> Arguments:
+        own = [each for each in self._plain if each.name not in injected]
+        return self._arguments.setdefault(injected, Arguments(self._tool, own, self._takes_any))
 
     def _sort(self, parameter: inspect.Parameter, func: Callable[..., Any], scopes: hints.Scopes) -> None:
         name = parameter.name

@@ -1,10 +1,13 @@
-"""The tables that the matcher follows at run time, with every decision already made."""
+"""The tables that the matcher follows at run time, with every decision already made.
+
+They are not named tuples, whose fields CPython reads at half the speed.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Final, Literal, NamedTuple, TypeVar
+from typing import Final, Literal, TypeVar
 
 from graphflow.graph.joins.wiring import Mode
 from graphflow.graph.model import Edge, Node
@@ -35,7 +38,8 @@ class Memo(dict[Key, Value]):
         return value
 
 
-class Opening(NamedTuple):
+@dataclass(slots=True)
+class Opening:
     """A new scope for `key` with `size` cells. Of the scopes above it only those in `kept` are still of use."""
 
     key: int
@@ -45,7 +49,8 @@ class Opening(NamedTuple):
     """No list that is open already can be reached from here."""
 
 
-class Lap(NamedTuple):
+@dataclass(slots=True)
+class Lap:
     """A pass through the head of a loop whose rounds some list must keep in order."""
 
     tag: int
@@ -54,7 +59,8 @@ class Lap(NamedTuple):
     branches_out: bool
 
 
-class Spawn(NamedTuple):
+@dataclass(slots=True)
+class Spawn:
     task: Task
     param: str | None
     """The parameter that gets the event, if any does."""
@@ -78,7 +84,8 @@ class Visit:
     then: tuple[Visit, ...] = ()
 
 
-class Exit(NamedTuple):
+@dataclass(slots=True)
+class Exit:
     """What follows from one outlet. A list makes its `batch` visits once, and is then delivered item by item."""
 
     batch: tuple[Visit, ...] | None
@@ -86,7 +93,8 @@ class Exit(NamedTuple):
     deliveries: Memo[tuple[Edge, ...], Visit]
 
 
-class Need(NamedTuple):
+@dataclass(slots=True)
+class Need:
     """An input to wait for. `label` is how messages name it, and is empty for a hidden one."""
 
     param: str

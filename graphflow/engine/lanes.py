@@ -1,0 +1,36 @@
+"""`Lane`: one of a run's tasks, and the execution that it is working on."""
+
+from __future__ import annotations
+
+import asyncio
+
+from graphflow.engine.work import Execution
+
+
+class Lane:
+    __slots__ = ("execution", "is_cancelled", "task")
+    task: asyncio.Task[None]
+
+    def __init__(self) -> None:
+        self.execution: Execution | None = None
+        self.is_cancelled = False
+
+    def cancel(self) -> None:
+        """Only once, since a second cancel would cut the node's `finally` short.
+
+        `task.cancelling()` would not do: it also counts a timeout of the node's own that the node is about to catch.
+        """
+        if not self.is_cancelled:
+            self.is_cancelled = True
+            if self.execution is None or not self.execution.is_unwinding:
+                self.task.cancel()
+            if self.execution:
+                self.execution.is_unwinding = True
+
+    async def back_off(self, execution: Execution, seconds: float) -> None:
+        """Wait before the execution's next attempt. Stopping the execution cancels this too."""
+        self.execution, execution.lane = execution, self
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            self.execution = execution.lane = None
