@@ -53,8 +53,8 @@ class Hold:
     def lost(self) -> LeaseLost:
         return LeaseLost(
             f"Another writer has taken over session {unescape(self.session)!r}, because this process did not renew "
-            "its lease in time (it was frozen, or cut off from the store), or the store has lost the session. "
-            "Nothing more was written."
+            "its lease in time (it was frozen, or cut off from the store), or the store has lost the session or its "
+            "latest commits. Nothing more was written."
         )
 
 
@@ -63,6 +63,20 @@ class Append(NamedTuple):
     seq: int
     record: bytes
     extras: Extras | None
+
+
+def last_committed(appends: Sequence[Append]) -> dict[Hold, int]:
+    """For each lease, the number of the record that its appends must follow."""
+    return {append.hold: append.seq - 1 for append in reversed(appends)}
+
+
+def explained(error: Exception, label: str, action: str) -> StoreError:
+    """Any failure as a `StoreError`: a client can raise others for a bad address, and so can damaged data."""
+    if isinstance(error, StoreError):
+        return error
+    wrapped = StoreError(f"{label} could not {action}: {type(error).__name__}: {error}")
+    wrapped.__cause__ = error
+    return wrapped
 
 
 class Backend(Protocol):
@@ -86,7 +100,10 @@ class Backend(Protocol):
         """Take each session unless another live owner has it. No two holds are for the same session."""
 
     def append(self, appends: Sequence[Append]) -> None:
-        """Commit all of them or none."""
+        """Commit all of them or none, and each only straight after its session's last record.
+
+        A server that has lost its latest commits may still know the lease. Going on would leave a gap for good.
+        """
 
     def free(self, holds: Sequence[Hold]) -> None: ...
 

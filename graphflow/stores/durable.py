@@ -24,7 +24,7 @@ from graphflow.engine.store import (
     StoreError,
 )
 from graphflow.stores import rules
-from graphflow.stores.backend import Append, Backend, Hold
+from graphflow.stores.backend import Append, Backend, Hold, explained
 from graphflow.stores.documents import StoredDocuments
 from graphflow.stores.encoding import escape, seal, unescape, unseal
 from graphflow.stores.memories import StoredMemories
@@ -34,6 +34,7 @@ from graphflow.stores.writer import Writer
 T = TypeVar("T")
 
 READERS = 4
+BLOB_READERS = 2
 READ_CHUNK = 2000
 SLOWEST_POLL = 0.1
 
@@ -45,6 +46,8 @@ class _Threads:
         self.process = os.getpid()
         self.writer = Writer(backend, lease_seconds)
         self.readers = ThreadPoolExecutor(READERS, "graphflow-store-reader")
+        self.blob_turns = threading.Semaphore(BLOB_READERS)
+        """Artifacts are read on their callers' threads, each of which would otherwise leave a connection open."""
         self.stop = weakref.finalize(store, self.writer.stop)
 
 
@@ -73,6 +76,7 @@ class DurableStore:
 
     async def acquire(self, app: str, session: str, user: str | None, *, temporary: bool = False) -> _DurableLease:
         hold = Hold(escape(app), escape(session), _escape_any(user), create=True)
+        self._started()  # After a fork this fails, where waiting for a turn that the parent had would never end.
         await self._turns.wait((hold.app, hold.session))
         lease = await self._claim(hold)
         assert lease is not None
@@ -142,8 +146,8 @@ class DurableStore:
         return found and Checkpoint(found.seq, unseal(found.payload, found.seq, "The checkpoint at {}", session))
 
     def blob(self, app: str, session: str, digest: str) -> bytes:
-        self._started()
-        found = self.backend.blob(escape(app), escape(session), escape(digest))
+        with self._started().blob_turns:
+            found = self._reading(lambda: self.backend.blob(escape(app), escape(session), escape(digest)))
         if found is None:
             raise rules.no_blob(session, digest)
         return unseal(found, 0, "An artifact", session)
@@ -176,15 +180,25 @@ class DurableStore:
 
     def _read(self, work: Callable[[], T]) -> Awaitable[T]:
         threads = self._started()
-        return threads.writer.courtesy.watch(asyncio.wrap_future(threads.readers.submit(work)))
+        result = self._reading(lambda: threads.readers.submit(self._reading, work))  # Another thread may be closing it.
+        return threads.writer.courtesy.watch(asyncio.wrap_future(result))
+
+    def _reading(self, work: Callable[[], T]) -> T:
+        try:
+            return work()
+        except StoreError:
+            raise
+        except Exception as error:
+            raise explained(error, self.backend.label, "read") from error
 
     def _write(self, work: Callable[[], T]) -> Awaitable[T]:
         return self._started().writer.submit("call", work)
 
     async def _claim(self, hold: Hold) -> _DurableLease | None:
         """With this process's turn on the session, get the database's. Unless that succeeds, the turn is passed on."""
-        writer, lease, pause = self._started().writer, None, 0.002
+        lease, pause = None, 0.002
         try:
+            writer = self._started().writer
             while (found := await writer.submit("claim", hold)) is None and hold.create:
                 await asyncio.sleep(pause * _jitter.uniform(0.5, 1))
                 pause = min(pause * 2, SLOWEST_POLL)

@@ -15,6 +15,8 @@ with needs_extra("postgres", "The PostgreSQL store"):
     from psycopg.pq import TransactionStatus
     from psycopg.sql import Identifier
 
+LOCK_WAIT = 30.0
+
 _TYPES = {
     "key": "BIGINT PRIMARY KEY",
     "serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
@@ -33,6 +35,7 @@ _DEFAULTS = {
 }
 _CREATION_LOCK = int.from_bytes(b"graphflo")
 _DISK_FULL = "53100"
+_LOCKED = "55P03"
 
 
 class _Connection(Connection):
@@ -101,6 +104,8 @@ class PostgresDatabase(Database):
         state = getattr(error, "sqlstate", None)
         if state == _DISK_FULL:
             return StoreError(f"{self.label} cannot grow: the server's disk is full. Free some space, then resume.")
+        if state == _LOCKED:  # Trying a batch again in halves would wait as long for each of them.
+            return Unavailable(f"{self.label} has been locked by another process for {LOCK_WAIT:.0f} seconds.")
         broken = state is None and isinstance(error, psycopg.OperationalError | psycopg.InterfaceError)
         if broken or (state or "").startswith(("08", "57P", "25P03", "25006")):
             return Unavailable(f"{self.label} is not available: {_cause(error)}")
@@ -118,7 +123,7 @@ class PostgresDatabase(Database):
             "default_transaction_isolation": "read committed",
             # A process that freezes inside a transaction must not keep its rows locked past its lease.
             "idle_in_transaction_session_timeout": str(int(max(self._lease_seconds, 4) * 1000)),
-            "lock_timeout": "30s",
+            "lock_timeout": f"{LOCK_WAIT * 1000:.0f}",
             "jit": "off",
         }
         if self._schema is not None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from graphflow.engine.store import Checkpoint, RunInfo, RunStatus, SessionInfo, StoreError
 from graphflow.stores import rules
-from graphflow.stores.backend import Append, Hold, Unavailable
+from graphflow.stores.backend import Append, Hold, Unavailable, last_committed
 from graphflow.stores.database import Connection, Database
 from graphflow.stores.encoding import unescape
 from graphflow.stores.sql_shelves import SqlDocuments, SqlMemories
@@ -30,10 +30,13 @@ class SqlBackend:
         self.documents = SqlDocuments(database)
         self.memories = SqlMemories(database)
         self.database = database
-        # The fence is part of the insert: without the lease the record is NULL, and the whole statement fails.
+        # The fence is part of the insert: without the lease, or the record before, it inserts NULL and so fails whole.
         self._insert = f"""INSERT INTO graphflow_records (id, record)
             SELECT v.column1, (SELECT v.column2 FROM graphflow_sessions s
-                               WHERE s.id = v.column1 / {SPAN} AND s.lease = v.column3 {database.share})
+                               WHERE s.id = v.column1 / {SPAN} AND s.lease = v.column3
+                               AND (s.id * {SPAN} + s.seq = v.column4
+                                    OR EXISTS (SELECT 1 FROM graphflow_records WHERE id = v.column4))
+                               {database.share})
             FROM ({{rows}}) AS v"""
 
     def renew(self, owner: int, seconds: float) -> None:
@@ -89,7 +92,11 @@ class SqlBackend:
         return granted
 
     def append(self, appends: Sequence[Append]) -> None:
-        rows = [(hold.number * SPAN + seq, record, hold.token) for hold, seq, record, _ in appends]
+        last = last_committed(appends)
+        rows = [
+            (hold.number * SPAN + seq, record, hold.token, hold.number * SPAN + last[hold])
+            for hold, seq, record, _ in appends
+        ]
         with_extras = [append for append in appends if append.extras]
         try:
             with self.database.connection() as db:
@@ -101,8 +108,11 @@ class SqlBackend:
                     db.each(self._insert, rows)
         except StoreError as error:
             if len(appends) == 1 and not isinstance(error, Unavailable):
+                hold = appends[0].hold
                 with self.database.connection() as db:
-                    self._fence(db, appends[0].hold)
+                    self._fence(db, hold)
+                if (session := self.session(hold.app, hold.session)) and session.seq < last[hold]:
+                    raise hold.lost() from None
             raise
 
     def free(self, holds: Sequence[Hold]) -> None:

@@ -89,6 +89,7 @@ class SqliteDatabase(Database):
         try:
             empty = self._is_empty(connection)
             connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA fullfsync = ON")  # On macOS a plain sync stops at the drive's cache.
             if connection.query("PRAGMA journal_mode = WAL") != [("wal",)]:
                 raise Unavailable(f"{self.label} cannot use a write-ahead log. Put it on a local disk.")
             # A short log is soon written over in place, which syncs far faster than a file that grows.

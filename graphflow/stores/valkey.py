@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from graphflow.engine.store import Checkpoint, Extras, RunInfo, RunStatus, SessionInfo, StoreError
 from graphflow.stores import rules, valkey_scripts
-from graphflow.stores.backend import Append, Hold
+from graphflow.stores.backend import Append, Hold, last_committed
 from graphflow.stores.encoding import unescape
 from graphflow.stores.valkey_scripts import SESSION_FIELDS
 from graphflow.stores.valkey_server import Command, ValkeyServer, chunked
@@ -46,7 +46,7 @@ class ValkeyBackend:
             if extras:
                 commands += self._extras(hold, extras)
         runs = [(hold, extras.run.id) for hold, _, _, extras in appends if extras and extras.run]
-        self._commit(list(dict.fromkeys(append.hold for append in appends)), commands, runs)
+        self._commit(last_committed(appends), commands, runs)
 
     def free(self, holds: Sequence[Hold]) -> None:
         if holds:
@@ -54,16 +54,16 @@ class ValkeyBackend:
 
     def prune(self, hold: Hold, session: SessionInfo, checkpoint: Checkpoint, runs: Sequence[RunInfo]) -> None:
         key = self._of(hold)
-        commands: list[Command] = [
-            ("HSET", key, "first", checkpoint.seq + 1, "base", _pack(checkpoint)),
+        commands: list[Command] = [  # The removal goes first, so that a full server takes the script.
             *chunked("HDEL", self._of(hold, "records"), range(session.first, checkpoint.seq + 1)),
+            ("HSET", key, "first", checkpoint.seq + 1, "base", _pack(checkpoint)),
             *self._forget(hold, [run.id for run in runs]),
         ]
         if any(run.id == session.run for run in runs):
             commands.append(("HDEL", key, "run"))
         if all(kept.seq <= checkpoint.seq for kept in self.checkpoints(hold.app, hold.session)):
             commands.append(("HDEL", key, "checkpoint"))
-        self._commit([hold], commands)
+        self._commit({hold: session.seq}, commands)
 
     def delete(self, hold: Hold) -> None:
         commands: list[Command] = [
@@ -71,9 +71,11 @@ class ValkeyBackend:
             ("UNLINK", *(self._of(hold, part) for part in _PARTS)),
             ("SREM", self._key("sessions"), _member(hold)),
         ]
-        if (session := self.session(hold.app, hold.session)) and session.user is not None:
+        if (session := self.session(hold.app, hold.session)) is None:
+            raise hold.lost()
+        if session.user is not None:
             commands.append(("SREM", self._key("user", session.user), _member(hold)))
-        self._commit([hold], commands)
+        self._commit({hold: session.seq}, commands)
 
     def post(self, app: str, session: str, key: str, payload: bytes) -> bool:
         arguments = self._key("letters", app, session), self._key("inbox", app, session), key, payload
@@ -127,11 +129,14 @@ class ValkeyBackend:
     def _of(self, hold: Hold, part: str = "session") -> str:
         return self._key(part, hold.app, hold.session)
 
-    def _commit(self, holds: Sequence[Hold], commands: list[Command], runs: Sequence[tuple[Hold, str]] = ()) -> None:
-        """Run the commands if every lease still stands, and no other session has one of the runs' ids."""
-        arguments: list[str | bytes | int | float] = [len(holds) + len(runs)]
-        for hold in holds:
-            arguments += self._of(hold), "lease", hold.token, 0
+    def _commit(self, last: Mapping[Hold, int], commands: list[Command], runs: Sequence[tuple[Hold, str]] = ()) -> None:
+        """Run the commands if each lease stands with that `last` record, and no other session has one of the runs."""
+        holds: list[Hold] = []
+        arguments: list[str | bytes | int | float] = [2 * len(last) + len(runs)]
+        for hold, seq in last.items():
+            key = self._of(hold)
+            holds += hold, hold
+            arguments += key, "lease", hold.token, 0, key, "seq", seq or "", 0
         for hold, run in runs:
             arguments += self._key("runs", hold.app), run, hold.session + "\0", 1
         for command in commands:

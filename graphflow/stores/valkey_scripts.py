@@ -1,4 +1,7 @@
-"""The Lua that makes the Valkey store's writes atomic. A script is never undone, so each checks before it writes."""
+"""The Lua that makes the Valkey store's writes atomic. A script is never undone, so each checks before it writes.
+
+A full server refuses a script only if its first write takes memory. Those needed to make room begin with a removal.
+"""
 
 SESSION_FIELDS = ("user", "seq", "run", "updated", "first")
 
@@ -30,6 +33,7 @@ for at = 4, #ARGV, 6 do
     local exists, holder = unpack(redis.call('HMGET', key, 'first', 'owner'))
     local taken = holder and holder ~= owner and tonumber(redis.call('ZSCORE', owners, holder) or 0) > now
     if exists and not taken then
+        redis.call('HDEL', key, 'lease')
         redis.call('HSET', key, 'owner', owner, 'lease', token)
         table.insert(granted, redis.call('HMGET', key, {", ".join(map(repr, SESSION_FIELDS))}))
     else
@@ -47,8 +51,8 @@ end
 """
 
 # The arguments are a count of checks, the checks, and then commands, each led by its length. A check is (hash, field,
-# expected, reserve). The field must equal what is expected or, to reserve it, be absent or begin with that.
-# Returns the number of the check that failed, or 0 once all the commands have run.
+# expected, reserve). The field must equal what is expected ('' if absent) or, to reserve it, be absent or begin with
+# that. Returns the number of the check that failed, or 0 once all the commands have run.
 CHECKED = """
 local checks, reserved = tonumber(ARGV[1]), {}
 for number = 1, checks do
@@ -58,7 +62,7 @@ for number = 1, checks do
         local name = key .. ':' .. field
         reserved[name] = found or reserved[name] or expected
         if reserved[name]:sub(1, #expected) ~= expected then return number end
-    elseif found ~= expected then
+    elseif (found or '') ~= expected then
         return number
     end
 end

@@ -76,6 +76,9 @@ class ValkeyServer:
             return work()
         except (valkey.ConnectionError, valkey.TimeoutError, OSError) as error:
             raise Unavailable(f"{self.label} is not available: {error}") from error
+        except valkey.ReadOnlyError as error:
+            self.close()  # After a failover the same address leads to the new primary, but only for a new connection.
+            raise Unavailable(f"{self.label} is not available: the server is a read-only replica.") from error
         except valkey.ValkeyError as error:
             if "maxmemory" in str(error):
                 raise StoreError(f"{self.label} cannot grow: the server's memory is full (maxmemory).") from error
@@ -130,4 +133,6 @@ def _read_options(url: ServerUrl) -> dict[str, Any]:
             options[name] = _OPTIONS[name](given)
         except (KeyError, ValueError):
             raise StoreError(f"The option {name!r} in the store's URL cannot be {given!r}.") from None
+    if "db" in options and (number := url.path.strip("/")) and int(number) != options["db"]:
+        raise StoreError(f"The store's URL names two databases, /{number} and db={options['db']}. Remove one.")
     return options

@@ -17,7 +17,7 @@ from typing import Any, Literal
 
 from graphflow.engine.courtesy import Courtesy
 from graphflow.engine.store import StoreError
-from graphflow.stores.backend import Append, Backend, Hold, Unavailable, new_token
+from graphflow.stores.backend import Append, Backend, Hold, Unavailable, explained, new_token
 
 MAX_BATCH = 500
 MAX_BATCH_BYTES = 8 << 20
@@ -49,22 +49,25 @@ class Writer:
         self._alive_until = 0.0
         self.courtesy = Courtesy(self._next_renewal)
         self.stopping = False
+        self._door = threading.RLock()  # A job that got in behind the stop would never be answered.
         self.stopped: concurrent.futures.Future[None] = concurrent.futures.Future()
         self.stopped.set_running_or_notify_cancel()  # So that a cancelled `close` cannot cancel it.
         threading.Thread(target=self._work, name="graphflow-store-writer", daemon=True).start()
 
     def submit(self, kind: Kind, subject: Append | Hold | Callable[[], Any], size: int = 0) -> asyncio.Future[Any]:
         """Queue a write. Cancelling the future does not stop it."""
-        if self.stopping:
-            raise StoreError(f"{self._backend.label} was closed while it was in use.")
         future = asyncio.get_running_loop().create_future()
-        self._queue.put(_Job(kind, subject, size, future))
+        with self._door:
+            if self.stopping:
+                raise StoreError(f"{self._backend.label} was closed while it was in use.")
+            self._queue.put(_Job(kind, subject, size, future))
         return self.courtesy.watch(future)
 
     def stop(self) -> None:
         """Finish what is queued, end every lease and close the connections."""
-        self.stopping = True
-        self._queue.put(None)
+        with self._door:
+            self.stopping = True
+            self._queue.put(None)
 
     def _next_renewal(self) -> float | None:
         return self._renew_at - monotonic() if (self._held or self._unfreed) and not self.stopping else None
@@ -187,11 +190,7 @@ class Writer:
             self._renew_at = monotonic() + self._lease_seconds / 16
 
     def _explain(self, error: Exception) -> StoreError:
-        if isinstance(error, StoreError):
-            return error
-        explained = StoreError(f"{self._backend.label} could not write: {type(error).__name__}: {error}")
-        explained.__cause__ = error
-        return explained
+        return explained(error, self._backend.label, "write")
 
 
 def _report(jobs: Sequence[_Job]) -> None:

@@ -1,5 +1,6 @@
 """Damage, newer formats, outages and full disks give clear errors, and leave what was committed readable."""
 
+import asyncio
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -9,7 +10,7 @@ import psycopg
 import pytest
 import valkey
 
-from graphflow.engine.store import DamagedRecord, Extras, StoreError
+from graphflow.engine.store import Checkpoint, DamagedRecord, Extras, LeaseLost, StoreError
 from graphflow.testing.store_cases import APP, commit, holding, record, records, run_info, write
 from tests.services import Postgres, Valkey, with_options
 
@@ -127,6 +128,64 @@ async def test_a_release_that_missed_the_server_is_made_up_for(kind, start_serve
     assert await store.read(APP, "kept") == await store.read(APP, "released") == records(1)
 
 
+@pytest.mark.parametrize("kept", [0, 1])
+async def test_a_server_that_lost_its_latest_commits_takes_no_record_after_the_gap(store_url, opened, kept):
+    def roll_back(client, prefix):
+        client.hdel(f"{prefix}:records:{APP}:s", kept + 1)
+        key = f"{prefix}:session:{APP}:s"
+        client.hset(key, "seq", kept) if kept else client.hdel(key, "seq")
+
+    store = opened(store_url)
+    async with holding(store, "s") as lease:
+        for seq in range(1, kept + 2):
+            await commit(lease, seq)
+        tamper(store_url, f"DELETE FROM graphflow_records WHERE id & 255 > {kept}", roll_back)
+        outcomes = await asyncio.gather(lease.append(record(7)), lease.append(record(8)), return_exceptions=True)
+        assert [type(each) for each in outcomes] == [LeaseLost, LeaseLost]
+    await write(store, "s", 9)
+    assert await store.read(APP, "s") == records(*range(1, kept + 1), 9)
+
+
+async def test_a_valkey_that_has_become_a_replica_is_connected_to_afresh(start_server, opened):
+    server, primary = start_server(Valkey), start_server(Valkey)
+    store = opened(server.url + "?client_name=ours")
+    await store.documents.put(APP, "profile", "p", 1)
+    with valkey.Valkey.from_url(server.url) as client:
+        client.replicaof("127.0.0.1", primary.port)
+        before = {each["id"] for each in client.client_list() if each["name"] == "ours"}
+        with pytest.raises(StoreError, match="read-only replica"):
+            await store.acquire(APP, "s", None)
+        client.replicaof("NO", "ONE")
+        await write(store, "s", 1)
+        assert before
+        assert before.isdisjoint(each["id"] for each in client.client_list())
+
+
+async def test_a_locked_postgresql_table_is_waited_for_once_by_a_batch(postgresql_url, opened, monkeypatch):
+    monkeypatch.setattr("graphflow.stores.postgresql.LOCK_WAIT", 0.05)
+    store, batches = opened(postgresql_url), []
+    leases = [await store.acquire(APP, f"s{number}", None) for number in range(20)]
+    append = store.backend.append
+    monkeypatch.setattr(store.backend, "append", lambda appends: (batches.append(len(appends)), append(appends)))
+    with psycopg.connect(postgresql_url.partition("?")[0]) as db:
+        db.execute(f"LOCK TABLE {postgresql_url.partition('schema=')[2]}.graphflow_records")
+        outcomes = await asyncio.gather(*(lease.append(b"1") for lease in leases), return_exceptions=True)
+    assert all("locked by another process" in str(each) for each in outcomes)
+    assert sum(batches) == len(leases)
+
+
+async def test_a_damaged_memory_is_a_store_error(store_url, opened):
+    store = opened(store_url)
+    await store.memories.add(APP, "ada", "tea", [1.0], id="m")
+    tamper(
+        store_url,
+        "UPDATE graphflow_memories SET embedding = content",
+        lambda client, prefix: client.hset(f"{prefix}:memories:{APP}:ada", "m", "tea"),
+    )
+    with pytest.raises(StoreError, match="could not read"):
+        await store.memories.list(APP, "ada")
+
+
 async def test_a_sqlite_file_that_goes_away_is_not_written_to_or_made_anew(tmp_path, opened):
     folder = tmp_path / "data"
     store = opened(f"sqlite:///{folder}/runs.db")
@@ -172,6 +231,19 @@ async def test_a_full_valkey_fails_the_append_and_keeps_the_rest(start_server, o
         client.config_set("maxmemory", 0)
     await write(store, "s", 3)
     assert await store.read(APP, "s") == records(1, 3)
+
+
+async def test_a_full_valkey_lets_sessions_be_pruned_and_deleted(start_server, opened):
+    server = start_server(Valkey)
+    store = opened(server.url)
+    await five_records(store)
+    with valkey.Valkey.from_url(server.url) as client:
+        client.config_set("maxmemory", 1)
+    lease = await opened(server.url).try_acquire(APP, "order-7")
+    await lease.prune(Checkpoint(5, b"{}"))
+    assert (await store.session(APP, "order-7")).first == 6
+    await lease.delete()
+    assert await store.sessions() == []
 
 
 async def test_what_cannot_be_stored_fails_only_its_own_session(store_url, opened):

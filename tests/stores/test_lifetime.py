@@ -97,6 +97,36 @@ async def test_closing_commits_what_is_queued_ends_the_leases_and_allows_later_u
     assert await store.read(APP, "s") == records(1, 3)
 
 
+async def test_a_write_that_meets_a_close_from_another_thread_fails_and_does_not_hang(sqlite_url, monkeypatch):
+    store, loop = open_store(sqlite_url), asyncio.get_running_loop()
+    lease = await store.acquire(APP, "s", None)
+
+    def close_first():
+        monkeypatch.undo()
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(asyncio.run, store.close()).result()
+        return loop.create_future()
+
+    monkeypatch.setattr(loop, "create_future", close_first)
+    with pytest.raises(StoreError, match="closed"):
+        lease.append(b"1")
+
+
+async def test_many_threads_that_read_artifacts_open_few_connections(postgresql_url, opened, monkeypatch):
+    store, connections = opened(postgresql_url), []
+    await write(store, "s", 1, Extras(blobs={"hash": b"content"}))
+    connect, together = store.backend.database.connect, threading.Barrier(20)
+    monkeypatch.setattr(store.backend.database, "connect", lambda: connections.append(1) or connect())
+
+    def read(_):
+        together.wait()
+        return store.blob(APP, "s", "hash")
+
+    with ThreadPoolExecutor(20) as threads:
+        assert set(threads.map(read, range(20))) == {b"content"}
+    assert len(connections) <= 2
+
+
 @pytest.mark.parametrize("closed", [True, False])
 async def test_a_store_that_is_closed_or_dropped_leaves_no_thread(sqlite_url, closed):
     before, store = set(threading.enumerate()), open_store(sqlite_url)
@@ -127,7 +157,9 @@ async def test_a_small_sqlite_store_takes_little_more_room_than_its_records(sqli
 async def test_a_store_that_was_in_use_before_a_fork_says_so_in_the_child(sqlite_url, opened, monkeypatch):
     store = opened(sqlite_url)
     await write(store, "s", 1)
+    await store.acquire(APP, "held", None)
     with monkeypatch.context() as child:
         child.setattr("os.getpid", lambda: 0)
-        with pytest.raises(StoreError, match="Open it after the fork"):
-            await write(store, "s", 2)
+        for session in ("s", "s", "held"):
+            with pytest.raises(StoreError, match="Open it after the fork"):
+                await asyncio.wait_for(write(store, session, 2), 30)

@@ -44,6 +44,7 @@ def test_none_is_a_store_in_memory_and_a_store_is_itself():
         (f"valkey://:{SECRET}#@127.0.0.1", "%23"),
         (f"valkey://:{SECRET}@127.0.0.1:99999", "not of the form"),
         ("valkey://127.0.0.1/runs", "database number"),
+        ("valkey://127.0.0.1/0?db=3", "two databases"),
         ("valkey://127.0.0.1?volatile=maybe", "cannot be 'maybe'"),
         ("redis://127.0.0.1?ssl_ca_certs=ca.pem", "rediss://"),
     ],
@@ -79,7 +80,11 @@ async def test_a_relative_path_is_taken_as_written_from_where_the_store_was_name
 
 async def test_sqlite_syncs_every_commit_to_a_write_ahead_log(sqlite_url, opened):
     query = opened(sqlite_url).backend.database.query
-    assert query("PRAGMA journal_mode") + query("PRAGMA synchronous") == [("wal",), (2,)]
+    assert query("PRAGMA journal_mode") + query("PRAGMA synchronous") + query("PRAGMA fullfsync") == [
+        ("wal",),
+        (2,),
+        (1,),
+    ]
 
 
 def foreign_database(file, journal_mode, crashed=False):
