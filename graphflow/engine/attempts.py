@@ -175,9 +175,12 @@ def _watched(
 
 
 async def _within(seconds: float, call: Awaitable[Any], activation: Activation) -> Any:
+    lane = activation.execution.lane
+    assert lane is not None
+
     def expire() -> None:
-        if not activation.execution.is_unwinding:
-            activation.execution.is_unwinding = True
+        if not lane.is_unwinding:
+            lane.is_unwinding = True
             scope.reschedule(0)
 
     try:
@@ -189,7 +192,7 @@ async def _within(seconds: float, call: Awaitable[Any], activation: Activation) 
                 value = await call
             finally:
                 countdown.close()
-                activation.execution.is_unwinding = False
+                lane.is_unwinding = lane.is_cancelled
     except TimeoutError:
         if not scope.expired():
             raise

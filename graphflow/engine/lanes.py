@@ -8,24 +8,24 @@ from graphflow.engine.work import Execution
 
 
 class Lane:
-    __slots__ = ("execution", "is_cancelled", "task")
+    __slots__ = ("execution", "is_cancelled", "is_unwinding", "task")
     task: asyncio.Task[None]
 
     def __init__(self) -> None:
         self.execution: Execution | None = None
         self.is_cancelled = False
+        self.is_unwinding = False
+        """Its task has been cancelled, by a node's `timeout=` or by the scheduler."""
 
     def cancel(self) -> None:
         """Only once, since a second cancel would cut the node's `finally` short.
 
         `task.cancelling()` would not do: it also counts a timeout of the node's own that the node is about to catch.
         """
-        if not self.is_cancelled:
-            self.is_cancelled = True
-            if self.execution is None or not self.execution.is_unwinding:
-                self.task.cancel()
-            if self.execution:
-                self.execution.is_unwinding = True
+        self.is_cancelled = True
+        if not self.is_unwinding:
+            self.is_unwinding = True
+            self.task.cancel()
 
     async def back_off(self, execution: Execution, seconds: float) -> None:
         """Wait before the execution's next attempt. Stopping the execution cancels this too."""

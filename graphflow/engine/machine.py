@@ -13,11 +13,11 @@ from graphflow.engine.faults import FlowChanged
 from graphflow.engine.layout import Layout, Site
 from graphflow.engine.matching import Matcher
 from graphflow.engine.records import Effects, Ended, Entered, Failed, Finished, Key, Record, Started
-from graphflow.engine.work import Batch, Cause, Execution, Failure, Flight, Frame, merged
+from graphflow.engine.work import Batch, Cause, Execution, Failure, Flight, Frame, merged, new_cause
 from graphflow.events import ExceptionEvent
 from graphflow.graph.model import END, Sent
 
-_NO_CAUSE = Cause()
+_NO_CAUSE = new_cause(0, 0, None, None)
 
 
 class Machine:
@@ -183,14 +183,22 @@ class Machine:
         ordinal = counts.get(name, 0)
         counts[name] = ordinal + 1
         key = (frame.number, name, ordinal)
-        execution = frame.live[key] = Execution(key, site, frame, args, ticket, cause, fault, handling)
+        execution = frame.live[key] = Execution()
+        execution.key, execution.site, execution.frame = key, site, frame
+        execution.args, execution.ticket = args, ticket
+        execution.fault, execution.handling = fault, handling
+        execution.steps, execution.model_calls = cause.steps + 1, cause.model_calls
+        execution.flight = flight = cause.flight
+        execution.trail = cause.trail
+        execution.active, execution.attempts = True, 0
+        execution.child = execution.lane = None
         self.live += 1
         if site.waits:
             execution.asked = self.position, self._now
             self.waiting[key] = execution
-        if cause.flight is not None:
-            cause.flight.board()
-            if cause.flight.holds(execution):
+        if flight is not None:
+            flight.board()
+            if flight.holds(execution):
                 return
         self._ready.append(execution)
 
@@ -201,12 +209,13 @@ class Machine:
         self.live -= 1
         if execution.site.waits:
             self.waiting.pop(execution.key, None)
-        if child := execution.child:
+        if execution.child is not None:
+            child = execution.child
             for inner in list(child.live.values()):
                 self._cancel(inner)
             del self.frames[child.number]
             execution.child = child.matcher = None
-        if execution.flight:
+        if execution.flight is not None:
             released = execution.flight.land()
             self._ready += [each for each in released if each.flight and not each.flight.holds(each)]
 
@@ -261,6 +270,7 @@ class Machine:
         frame, site = execution.frame, execution.site
         step, *rest = steps or fate_of(execution, failure.handlers)
         if step == TOLERATED:
+            frame.tolerated = frame.tolerated or {}
             frame.tolerated[site.name] = frame.tolerated.get(site.name, 0) + 1
             self.tolerated.append(failure.event(site.name))
             if execution.handling:
@@ -378,5 +388,6 @@ def _can_run(frame: Frame, site: Site, args: dict[str, Any], cause: Cause) -> bo
         if port.mode == "list" or (port.mode == "one" and args[port.name] is None):
             missing = port.name
     if missing:
+        frame.skipped = frame.skipped or {}
         frame.skipped[name, missing] = None
     return not missing

@@ -25,7 +25,7 @@ from graphflow.engine.machine import Machine
 from graphflow.engine.records import Entered, Failed, Finished
 from graphflow.engine.threads import outlast
 from graphflow.engine.timing import Countdown
-from graphflow.engine.work import OBJECTS_PER_EXECUTION, Execution, Frame
+from graphflow.engine.work import NOTHING, OBJECTS_PER_EXECUTION, Execution, Frame
 from graphflow.graph.collector import Room
 from graphflow.graph.model import END, Edge, Sent
 
@@ -84,8 +84,8 @@ class Scheduler:
         self._unstarted = 0
         max_live = run.settings.limits.max_live
         self._width = max_live if max_live and max_live < _WIDE else _WIDE
-        self._decided: dict[Execution, Finished | Failed] = {}
-        self._countdowns: dict[Execution, Countdown] = {}
+        self._decided: dict[Execution, Finished | Failed] = NOTHING
+        self._countdowns: dict[Execution, Countdown] = NOTHING
 
     @property
     def is_over(self) -> bool:
@@ -145,6 +145,7 @@ class Scheduler:
 
     def decide(self, execution: Execution, record: Finished | Failed) -> None:
         """Commit this record for an execution that no lane is running: an answer, or a sub-graph's timeout."""
+        self._decided = self._decided or {}
         self._decided[execution] = record
         self._enqueue(execution, first=True)
 
@@ -220,7 +221,7 @@ class Scheduler:
                     self._widen()
                 site = execution.site
                 if site.is_held or self._countdown is not None or self._decided or not execution.active:
-                    record = self._decided.pop(execution, None)
+                    record = self._decided.pop(execution) if execution in self._decided else None
                     if not self._may_start(execution, record):
                         continue
                     attempts.countdowns = self._start_countdowns(execution.frame)
@@ -339,8 +340,8 @@ class Scheduler:
     def _release(self, execution: Execution, _: object = None) -> None:
         if self._passes:
             self._passes.release(execution)
-        if countdown := self._countdowns.pop(execution, None):
-            countdown.close()
+        if execution in self._countdowns:
+            self._countdowns.pop(execution).close()
 
     def _start_countdowns(self, frame: Frame) -> Sequence[Countdown]:
         """The timeouts that work in this frame counts towards. They stand still while it all waits."""
@@ -348,6 +349,7 @@ class Scheduler:
         while frame.layout.is_timed and (parent := frame.parent):
             if seconds := parent.site.node.policy.timeout:
                 if parent not in self._countdowns:
+                    self._countdowns = self._countdowns or {}
                     self._countdowns[parent] = Countdown(seconds, partial(self._expire, parent, seconds))
                 countdowns.append(self._countdowns[parent])
             frame = parent.frame

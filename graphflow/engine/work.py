@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from graphflow.engine.layout import Layout, Site
@@ -22,17 +23,28 @@ Trail = Mapping[tuple[str, str], ControlEvent]
 """For each traced parameter, the latest event that was sent to it along a chain of causes."""
 
 
-@dataclass(slots=True, eq=False)
+NOTHING: Any = MappingProxyType({})
+"""In place of a dict that most runs never write to. Write with `x = x or {}` first."""
+
+
 class Cause:
     """What is handed down a chain of causes."""
 
-    steps: int = 0
-    model_calls: int = 0
-    flight: Flight | None = None
-    trail: Trail | None = None
+    __slots__ = ("flight", "model_calls", "steps", "trail")
+    steps: int
+    model_calls: int
+    flight: Flight | None
+    trail: Trail | None
 
     def copy(self) -> Cause:
-        return Cause(self.steps, self.model_calls, self.flight, self.trail)
+        return new_cause(self.steps, self.model_calls, self.flight, self.trail)
+
+
+def new_cause(steps: int, model_calls: int, flight: Flight | None, trail: Trail | None) -> Cause:
+    cause = Cause()
+    cause.steps, cause.model_calls = steps, model_calls
+    cause.flight, cause.trail = flight, trail
+    return cause
 
 
 def merged(causes: Sequence[Cause]) -> Cause:
@@ -47,7 +59,7 @@ def merged(causes: Sequence[Cause]) -> Cause:
             model_calls = each.model_calls
         if each.trail:
             is_traced = True
-    return Cause(steps, model_calls, trigger.flight, _agreed(causes) if is_traced else None)
+    return new_cause(steps, model_calls, trigger.flight, _agreed(causes) if is_traced else None)
 
 
 def _agreed(causes: Sequence[Cause]) -> Trail:
@@ -58,9 +70,11 @@ def _agreed(causes: Sequence[Cause]) -> Trail:
 
 
 class Execution(Cause):
-    """One node with one set of inputs, from when it is ready until it is over."""
+    """One node with one set of inputs, from when it is ready until it is over.
 
-    # Slots and not class defaults, since CPython 3.11 does not specialise the reading of those.
+    The machine fills it in: an `__init__` would add a twentieth to the cost of a step.
+    """
+
     __slots__ = (
         "active",
         "args",
@@ -70,48 +84,29 @@ class Execution(Cause):
         "fault",
         "frame",
         "handling",
-        "is_unwinding",
         "key",
         "lane",
         "site",
         "ticket",
     )
+    key: Key
+    site: Site
+    frame: Frame
+    args: dict[str, Any]
+    ticket: Any
+    active: bool
+    """False once it is over, and while a failure holds it up."""
+    attempts: int
+    """How many attempts have failed."""
+    child: Frame | None
+    """A sub-graph node's frame, once it has entered it."""
+    handling: Failure | None
+    """The failure that a handler was given."""
+    fault: str | None
+    lane: Lane | None
+    """The scheduler's lane that is making its attempt, or waiting to make the next."""
     asked: tuple[int, float]
     """For a request, the position and the time of the record that opened it."""
-
-    def __init__(
-        self,
-        key: Key,
-        site: Site,
-        frame: Frame,
-        args: dict[str, Any],
-        ticket: Any,
-        cause: Cause,
-        fault: str | None,
-        handling: Failure | None,
-    ) -> None:
-        self.key = key
-        self.site = site
-        self.frame = frame
-        self.args = args
-        self.ticket = ticket
-        self.steps = cause.steps + 1
-        self.model_calls = cause.model_calls
-        self.flight = cause.flight
-        self.trail = cause.trail
-        self.active = True
-        """False once it is over, and while a failure holds it up."""
-        self.attempts = 0
-        """How many attempts have failed."""
-        self.child: Frame | None = None
-        """A sub-graph node's frame, once it has entered it."""
-        self.handling = handling
-        """The failure that a handler was given."""
-        self.fault = fault
-        self.lane: Lane | None = None
-        """The scheduler's lane that is making its attempt, or waiting to make the next."""
-        self.is_unwinding = False
-        """Its attempt has been cancelled, by its `timeout=` or by the scheduler, and has not yet ended."""
 
     @property
     def id(self) -> str:
@@ -152,8 +147,8 @@ class Frame:
         self.ended_by: Cause | None = None
         self.live: dict[Key, Execution] = {}
         self.counts: dict[str, int] = {}
-        self.tolerated: dict[str, int] = {}
-        self.skipped: dict[tuple[str, str], None] = {}
+        self.tolerated: dict[str, int] = NOTHING
+        self.skipped: dict[tuple[str, str], None] = NOTHING
 
 
 @dataclass(slots=True)

@@ -7,10 +7,14 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
 
+from pydantic import BaseModel
+
 from graphflow.errors import GraphflowError
 from graphflow.events import ControlEvent, Expired, InputRequest, StopEvent
 from graphflow.graph.model import END, Edge, Node, Outlet, Sent, Shape
 from graphflow.graph.text import type_names
+
+_set_given = vars(BaseModel)["__pydantic_fields_set__"].__set__
 
 
 class OutputError(GraphflowError):
@@ -28,6 +32,17 @@ class _Route:
     """Reads all that its guards look at, if they are all on field values."""
     known: dict[Hashable, tuple[Edge, ...]]
     """The edges taken for those values before, so that a hundred guards cost no more than one."""
+    given: set[str] | None = None
+    """The `model_fields_set` of its first event."""
+
+    def send(self, event: ControlEvent) -> Sent:
+        # The journal keeps every event, and that set is half of a small one. Frozen events can share it.
+        if (given := event.__pydantic_fields_set__) is not self.given:
+            if given == self.given:
+                _set_given(event, self.given)
+            elif self.given is None and event.model_config.get("frozen"):
+                self.given = given
+        return self.outlet, event, self.fixed or _guarded(self, event)
 
 
 class Router:
@@ -47,7 +62,7 @@ class Router:
         """Raises `OutputError`, or whatever a guard raises."""
         route = self._singles.get(type(value))
         if route is not None:
-            return ((route.outlet, value, route.fixed or _guarded(route, value)),)
+            return (route.send(value),)
         if type(value) is list and (known := self._lists.get(frozenset(map(type, value)))) is not None:
             return self._send(known, value)
         if value is None and None in self.node.shapes:
@@ -143,7 +158,7 @@ class Router:
             if route is None or type(event) is not last:
                 last = type(event)
                 route = self._route(outlet, last)
-            sent.append((outlet, event, route.fixed or _guarded(route, event)))
+            sent.append(route.send(event))
         return sent or [(outlet, None, ())]
 
     def _route(self, outlet: int, event: type) -> _Route:

@@ -31,6 +31,20 @@ Key = tuple[str, str]
 
 
 class _Session:
+    __slots__ = (
+        "base",
+        "blobs",
+        "checkpoint",
+        "first",
+        "key",
+        "latest",
+        "leases",
+        "records",
+        "runs",
+        "temporary",
+        "user",
+    )
+
     def __init__(self, key: Key, user: str | None, temporary: bool) -> None:
         self.key = key
         self.user = user
