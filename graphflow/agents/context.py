@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from graphflow.agents.events import Call, ChildCall
+from graphflow.agents.events import Call, ContentMessageEvent
 from graphflow.engine.activation import Activation, Provider
 from graphflow.engine.state import State
-from graphflow.engine.work import Execution, Frame
+from graphflow.engine.work import Frame
 from graphflow.events import UserMessageEvent
 from graphflow.resources.artifacts import ArtifactError, Artifacts
 from graphflow.resources.binding import Binding, MissingResource
 from graphflow.resources.deferred import contents, messages, types
-from graphflow.resources.history import SESSION_LOG, Chat, own_log, thread_name
+from graphflow.resources.history import SESSION_LOG, Chat, branch_of, own_log, thread_name
 from graphflow.resources.model_calls import config_of
 
 if TYPE_CHECKING:
@@ -86,8 +86,8 @@ class InvocationContext:
     def user_content(self) -> types.Content:
         """The same, as a model gets it."""
         message = self.user_message
-        if content := getattr(message, "content", None):
-            return contents.from_user(messages.read_content(content).parts or [])
+        if type(message) is ContentMessageEvent:
+            return contents.from_user(messages.read_content(message.content).parts or [])
         return messages.user_content(message.text, message.attachments)
 
     def get_artifact(self, name: str, version: int | None = None) -> str | bytes | None:
@@ -150,14 +150,6 @@ class InvocationContext:
 
 CallbackContext = InvocationContext
 ReadonlyContext = InvocationContext
-
-
-def branch_of(execution: Execution) -> tuple[int | None, Callable[[int], bool] | None]:
-    """If children can run at once, which of them this is; under a flow function, also which it comes after."""
-    for event in execution.args.values():
-        if isinstance(event, ChildCall):
-            return event.number, event.follows
-    return execution.site.node.meta.get("branch"), None
 
 
 def _threads_beside(entry: Frame, run_id: str) -> set[str]:

@@ -8,7 +8,7 @@ from pydantic import JsonValue
 from pydantic_core import to_json
 
 from graphflow.agents import turns
-from graphflow.agents.context import InvocationContext, branch_of
+from graphflow.agents.context import InvocationContext
 from graphflow.agents.errors import AgentError
 from graphflow.agents.events import AgentReply, ContentMessageEvent
 from graphflow.agents.typed import typed
@@ -16,7 +16,7 @@ from graphflow.events import ControlEvent, EscalationEvent, StartEvent, StopEven
 from graphflow.graph.model import EventType, Graph
 from graphflow.graph.options import FrontEndOptions
 from graphflow.resources.deferred import messages
-from graphflow.resources.history import Chat
+from graphflow.resources.history import Chat, branch_of
 
 if TYPE_CHECKING:
     from graphflow.agents.tree import Member

@@ -49,7 +49,7 @@ class Member:
                 tools.append(each if isinstance(each, BaseTool) else FunctionTool(each, scopes=self.agent.scopes))
         return tools
 
-    @property
+    @cached_property
     def is_llm(self) -> bool:
         return self.guest is None and isinstance(self.flow, ModelFlow)
 

@@ -24,7 +24,9 @@ TURN = Turn()
 
 def convert_input(schema: type[BaseModel] | None, value: Any) -> Any:
     """A run may also start from a `types.Content`, and with an `input_schema` from a dict or an instance of that."""
-    if isinstance(value, str | UserMessageEvent | None):
+    if isinstance(value, str):
+        return UserMessageEvent(text=value)
+    if value is None or isinstance(value, UserMessageEvent):
         return value
     if schema and isinstance(value, schema):
         return value.model_dump_json(by_alias=True)
@@ -54,7 +56,7 @@ def admit(context: InvocationContext) -> str | None:
 
 def late_caller(context: InvocationContext, content: types.Content | None = None) -> str | None:
     """If the user's message is the late result of a tool, the agent that made the call."""
-    if not isinstance(context.user_message, ContentMessageEvent):
+    if type(context.user_message) is not ContentMessageEvent:
         return None
     parts = (content or context.user_content).parts or ()
     callers = {_caller(context, part.function_response) for part in parts if part.function_response}
@@ -93,10 +95,10 @@ def _texts(output: Message | None) -> list[str]:
 
 def _last_output(context: InvocationContext) -> list[str]:
     """The last one in this turn. Other agents may be answering meanwhile, as under a function flow."""
-    member, turn = context.member, context.chat.turn
-    below = () if member.is_llm else {each.name for each in member.walk()}
+    member, chat = context.member, context.chat
+    turn, below = chat.turn, () if member.is_llm else {each.name for each in member.walk()}
     own = (each for each in _outputs(context) if each.turn == turn or (each.turn > turn and each.author in below))
-    return _texts(context.chat.latest(own))
+    return _texts(chat.latest(own))
 
 
 def note_output(context: InvocationContext, reply: AgentReply, said: list[str]) -> None:

@@ -36,7 +36,7 @@ _NO_LIMIT = 2**62
 class Attempts:
     """Makes attempts one after another, for one of the scheduler's tasks."""
 
-    __slots__ = ("_activation", "_began", "_clock", "_max_steps", "_run", "_settings", "countdowns")
+    __slots__ = ("_activation", "_began", "_clock", "_max_steps", "_run", "_settings", "countdowns", "delay")
 
     def __init__(self, run: RunScope) -> None:
         self._run = run
@@ -47,17 +47,22 @@ class Attempts:
         self._began = 0.0
         self.countdowns: Sequence[Countdown] = ()
         """The timeouts of the run and of the sub-graphs around the execution."""
+        self.delay = 0.0
+        """The seconds to wait before the next attempt of the execution that has just failed."""
 
     def begin(self, execution: Execution) -> Awaitable[Any]:
         """Await this, and give what comes of it to `end`. Whatever any of the three raises goes to `failed`."""
-        self._began = self._clock()
-        self._activation = None
+        clock = self._clock
+        self._began, self._activation = clock(), None
         site = execution.site
         if execution.steps > self._max_steps or execution.fault or site.max_executions:
             self._check_limits(execution)
-        if site.body is not None:
-            return self._call(execution, site.body, execution.args)
-        return self._enter(execution) if execution.child is None else self._leave(execution, execution.child)
+        if (body := site.body) is None:
+            return self._enter(execution) if execution.child is None else self._leave(execution, execution.child)
+        if site.bare_input is None or self._settings.intercept is not None:
+            return self._call(execution, body, execution.args)
+        call: Callable[[Any], Awaitable[Any]] = body.call
+        return call(execution.args[site.bare_input])
 
     def end(self, execution: Execution, value: Any) -> Finished | Entered:
         site = execution.site
@@ -67,12 +72,11 @@ class Attempts:
             raise too_wide(max_live)  # before each item is routed
         if execution.handling is not None:
             return self._handled(execution, value)
-        sent = site.router.route(value)
+        sent, clock = site.router.route(value), self._clock
         effects = None if self._activation is None else self._activation.close()
-        return Finished(execution.key, self._began, self._clock(), sent, effects)
+        return Finished(execution.key, self._began, clock(), sent, effects)
 
-    def failed(self, execution: Execution, error: BaseException) -> tuple[Failed, float]:
-        """The record of a failed attempt, and the seconds to wait before the next one."""
+    def failed(self, execution: Execution, error: BaseException) -> Failed:
         effects = self._activation.close(has_failed=True) if self._activation else None
         try:
             delay = delay_before_next(execution.site.node.policy.retry, execution.attempts + 1, error)
@@ -86,7 +90,8 @@ class Attempts:
             record.verdict = "retry"
         elif record.verdict == "final":
             record.then = fate_of(execution)
-        return record, delay or 0.0
+        self.delay = delay or 0.0
+        return record
 
     def stop_countdowns(self) -> None:
         for countdown in self.countdowns:

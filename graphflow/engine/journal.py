@@ -33,7 +33,10 @@ class Journal:
 
     def encode(self, record: Record, execution: Execution | None = None) -> Payload:
         """Raises `RecordError` if the record would not read back the same. Append it before encoding another."""
-        return record if self.encoder is None else self.encoder.encode(record, execution)
+        if self.encoder is not None:
+            return self.encoder.encode(record, execution)
+        # The error's traceback leads to the lease, and a store in memory keeps a session while its lease lives.
+        return replace(record, error=None) if type(record) is Failed else record
 
     def append(self, record: Record, payload: Payload, extras: Extras | None = None) -> Awaitable[None] | None:
         """Apply the record's changes and queue it. Returns what to await for its commit."""
@@ -49,9 +52,6 @@ class Journal:
         if self._repeats is not None:
             payload = self._repeats.shorten(record, payload)
             self.bytes_written += len(payload)
-        elif type(payload) is Failed:
-            # The error's traceback leads to the lease, and a store in memory keeps a session while its lease lives.
-            payload = replace(payload, error=None)
         return self.lease.append(payload, extras)
 
     def publish(self, committed: int) -> None:

@@ -31,8 +31,11 @@ class Site:
         self.max_executions = policy.max_executions
         self.timeout = policy.timeout
         self.is_gated: bool = layout.is_limited or bool(policy.concurrency or policy.rate)
-        self.is_held = self.waits or self.is_gated or layout.is_timed
-        """Whether the scheduler has anything to look at before it starts an attempt."""
+        self.is_held = self.waits or self.is_gated or layout.is_timed or bool(node.graph and policy.timeout)
+        """Whether the scheduler has anything to see to around an attempt: an answer, a slot or a countdown."""
+        is_bare = node.body is not None and node.body.is_async and not (self.takes_lists or policy.timeout)
+        self.bare_input = node.body.only if node.body and is_bare else None
+        """Its function's one parameter, if that is all that a call of it needs."""
 
     @cached_property
     def inner(self) -> Layout:
@@ -56,7 +59,8 @@ class Layout:
         leaving: defaultdict[str, list[Edge]] = defaultdict(list)
         for edge in (*graph.edges, *graph.exits):
             leaving[edge.source].append(edge)
-        self.start = Router(graph.start, leaving[START])
+        self.root = Site(graph.start, self, leaving[START])
+        self.start = self.root.router
         self.sites = {name: Site(node, self, leaving[name]) for name, node in graph.nodes.items()}
         self.traced = _traced(graph)
         """The parameters whose events are remembered down a chain of causes, for a handler or its recovery path."""

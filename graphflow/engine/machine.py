@@ -13,7 +13,7 @@ from graphflow.engine.faults import FlowChanged
 from graphflow.engine.layout import Layout, Site
 from graphflow.engine.matching import Matcher
 from graphflow.engine.records import Effects, Ended, Entered, Failed, Finished, Key, Record, Started
-from graphflow.engine.work import Batch, Cause, Execution, Failure, Flight, Frame, merged, new_cause
+from graphflow.engine.work import NOTHING, Batch, Cause, Execution, Failure, Flight, Frame, merged, new_cause
 from graphflow.events import ExceptionEvent
 from graphflow.graph.model import END, Sent
 
@@ -24,12 +24,11 @@ class Machine:
     """One run. Feed it the run's records in order, beginning with `Started`."""
 
     __slots__ = (
+        "_inner",
         "_now",
         "_ready",
-        "_unwanted",
         "ended",
         "failure",
-        "frames",
         "interrupted",
         "layout",
         "live",
@@ -46,7 +45,6 @@ class Machine:
         """The failure that nothing took. All work is then held up but kept, so that a resume can go on from it."""
         self.ended: Ended | None = None
         """The `Ended` record, until the run is resumed."""
-        self.frames: dict[int, Frame] = {}
         self.position = 0
         """How many records it has had."""
         self.live = 0
@@ -55,14 +53,15 @@ class Machine:
         self.interrupted: list[Execution] = []
         """Executions that were cancelled or held up. Whoever runs them stops them, and empties the list."""
         self.tolerated: list[ExceptionEvent] = []
+        self._inner: dict[int, Frame] = NOTHING
+        """The frames of the sub-graphs that are running, by their number."""
         self._ready: list[Execution] = []
-        self._unwanted: list[Any] = []
         self._now = 0.0
 
     def apply(self, record: Record) -> list[Execution]:
         """The executions returned may include some that the same record cancelled: check `active`."""
         if type(record) is Finished:
-            return self.finish(self.frames[record.key[0]].live[record.key], record)
+            return self.finish(self._execution(record.key), record)
         ready = self._ready = []
         self._now = record.at
         if type(record) is Started:
@@ -72,7 +71,7 @@ class Machine:
             if record.status == "completed":
                 self.top.matcher = None  # it refers to the machine, which would wait for the garbage collector
         elif type(record) is Entered:
-            execution = self.frames[record.key[0]].live[record.key]
+            execution = self._execution(record.key)
             _count_model_calls(execution, record.effects)
             self._open(execution, record.sent)
         elif type(record) is Failed:
@@ -100,12 +99,12 @@ class Machine:
         return ready
 
     def find(self, key: Key) -> Execution | None:
-        frame = self.frames.get(key[0])
+        frame = self._inner.get(key[0]) if key[0] or not self.position else self.top
         return frame.live.get(key) if frame else None
 
     def executions(self) -> Iterator[Execution]:
         """All live work, at every depth."""
-        for frame in self.frames.values():
+        for frame in (self.top, *self._inner.values()):
             yield from frame.live.values()
 
     def runnable(self) -> list[Execution]:
@@ -116,53 +115,53 @@ class Machine:
             if each.active and not (each.child and each.child.live) and (each.flight is None or each.flight.is_flying)
         ]
 
+    def _execution(self, key: Key) -> Execution:
+        return (self._inner[key[0]] if key[0] else self.top).live[key]
+
     # Normal progress
 
     def _open(self, parent: Execution | None, sent: Sequence[Sent]) -> Frame:
         start = sent[0][1]
         assert start is not None
         frame = Frame(self.position, parent.site.inner if parent else self.layout, parent, start)
-        self.frames[frame.number] = frame
         cause = _NO_CAUSE
         if parent:
+            self._inner = self._inner or {}
+            self._inner[frame.number] = frame
             parent.child = frame
             cause = parent.copy()
             cause.flight = cause.trail = None
-        self._begin(frame, sent, cause, None)
-        self._settle(frame)
+        self._begin(frame, sent, cause, frame.layout.root)
+        if not frame.live:
+            self._settle(frame)
         return frame
 
-    def _begin(self, frame: Frame, sent: Sequence[Sent], cause: Cause, site: Site | None) -> None:
+    def _begin(self, frame: Frame, sent: Sequence[Sent], cause: Cause, site: Site) -> None:
         """Start the frame's region with what its root sent."""
         joins = frame.region.joins
         frame.matcher = None if joins is None else Matcher(joins, self._spawn, frame, merged)
-        frame.is_narrowed = frame.region.edges is not None
+        frame.unwanted = None if frame.region.edges is None else []
         self._send(frame, None, sent, cause, site)
 
-    def _send(
-        self, frame: Frame, sender: Execution | None, sent: Sequence[Sent], cause: Cause, site: Site | None
-    ) -> None:
+    def _send(self, frame: Frame, sender: Execution | None, sent: Sequence[Sent], cause: Cause, site: Site) -> None:
         """Deliver a node's events (with no `sender`, the root's) along the edges that they took."""
         causes = None
-        if frame.region.edges is not None or (site is not None and site.max_in_flight):
+        if frame.region.edges is not None or site.max_in_flight:
             sent, cause, causes = _prepare(frame, sent, cause, site)
-        matcher = frame.matcher
-        if matcher is not None:
-            matcher.finish(None if sender is None else sender.ticket, sent, cause, causes)
+        if frame.matcher is not None:
+            frame.matcher.finish(None if sender is None else sender.ticket, sent, cause, causes)
         else:
-            index = -1
             for _, event, edges in sent:
-                index += 1
+                own = cause if causes is None else next(causes)
                 for edge in edges:
                     if edge.target != END:
-                        own = cause if causes is None else causes[index]
                         self._spawn(frame, edge.target, {edge.param: event}, None, own, None)
-        if site is None or site.may_end:
+        if site.may_end:
             self._end_if_stopped(frame, sender, sent, cause)
-        while self._unwanted:
-            tickets, self._unwanted = self._unwanted, []
-            if matcher is not None:
-                matcher.cancel(tickets)
+        while frame.unwanted:
+            tickets, frame.unwanted = frame.unwanted, []
+            if frame.matcher is not None:
+                frame.matcher.cancel(tickets)
 
     def _spawn(
         self,
@@ -176,8 +175,8 @@ class Machine:
     ) -> None:
         """A node has its inputs. It runs, unless a stop has won or a recovery path cannot complete them."""
         site = frame.layout.sites[name]
-        if frame.is_narrowed and handling is None and not _can_run(frame, site, args, cause):
-            self._unwanted.append(ticket)
+        if frame.unwanted is not None and handling is None and not _can_run(frame, site, args, cause):
+            frame.unwanted.append(ticket)
             return
         name, counts = site.name, frame.counts
         ordinal = counts.get(name, 0)
@@ -213,7 +212,7 @@ class Machine:
             child = execution.child
             for inner in list(child.live.values()):
                 self._cancel(inner)
-            del self.frames[child.number]
+            del self._inner[child.number]
             execution.child = child.matcher = None
         if execution.flight is not None:
             released = execution.flight.land()
@@ -227,19 +226,20 @@ class Machine:
         for _, event, edges in sent:
             for edge in edges:
                 if edge.target == END and frame.ending is None:
-                    frame.ending, frame.is_narrowed = event, True
+                    frame.ending = event
                     if frame.parent:
                         frame.ended_by = cause.copy()  # not the execution, which would tie the frame into a cycle
                     self._stop(frame, sender)
 
     def _stop(self, frame: Frame, winner: Execution | None) -> None:
         """Cancel what could lead to another stop. A handler goes with the node whose failure it has."""
+        frame.unwanted = unwanted = frame.unwanted or []
         for each in list(frame.live.values()):
             subject = each.handling.execution if each.handling else each
             if subject is not winner and not subject.site.is_side:
                 self._cancel(each)
                 if subject is each:
-                    self._unwanted.append(each.ticket)
+                    unwanted.append(each.ticket)
 
     def _settle(self, frame: Frame) -> None:
         """A sub-graph node is ready again when its frame has no work left, to pass on the ending or to stall."""
@@ -252,7 +252,7 @@ class Machine:
     # Failure
 
     def _fail(self, record: Failed) -> None:
-        execution = self.frames[record.key[0]].live[record.key]
+        execution = self._execution(record.key)
         execution.attempts += 1
         if record.verdict == "retry":
             self._ready.append(execution)
@@ -346,11 +346,11 @@ def _count_model_calls(execution: Execution, effects: Effects | None) -> None:
 
 
 def _prepare(
-    frame: Frame, sent: Sequence[Sent], cause: Cause, site: Site | None
-) -> tuple[Sequence[Sent], Cause, list[Cause]]:
+    frame: Frame, sent: Sequence[Sent], cause: Cause, site: Site
+) -> tuple[Sequence[Sent], Cause, Iterator[Cause]]:
     """Give each item its flight and each event its trail, and leave out the edges that do not deliver here."""
     traced, usable = frame.layout.traced, frame.region.edges
-    is_item = [site is not None and site.node.outlets[outlet].many for outlet, _, _ in sent]
+    is_item = [site.node.outlets[outlet].many for outlet, _, _ in sent]
 
     def tracing(base: Cause, entries: Sequence[Sent]) -> Cause:
         ports = (((edge.target, edge.param), event) for _, event, edges in entries for edge in edges)
@@ -362,7 +362,7 @@ def _prepare(
         return extended
 
     cause = tracing(cause, [entry for entry, item in zip(sent, is_item, strict=True) if not item])
-    batch = Batch(site.max_in_flight) if site and site.max_in_flight else None
+    batch = Batch(site.max_in_flight) if site.max_in_flight else None
     causes = []
     for entry, item in zip(sent, is_item, strict=True):
         own = tracing(cause, [entry]) if item else cause
@@ -372,11 +372,11 @@ def _prepare(
         causes.append(own)
     if usable is not None:
         sent = [(outlet, event, tuple(filter(usable.__contains__, edges))) for outlet, event, edges in sent]
-    return sent, cause, causes
+    return sent, cause, iter(causes)
 
 
 def _can_run(frame: Frame, site: Site, args: dict[str, Any], cause: Cause) -> bool:
-    """Whether a node can run in a narrowed frame. Fills in the inputs that a recovery path does not send."""
+    """Whether a node can run after a stop or on a recovery path. Fills in the inputs that such a path lacks."""
     if frame.ending is not None and not site.is_side:
         return False
     if not frame.region.edges:

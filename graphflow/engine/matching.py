@@ -7,7 +7,7 @@ one. An input is complete at zero. Passing a key again opens a new scope, so not
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -133,7 +133,7 @@ class Matcher:
         """How many cells of each watch got an event, and (from the end) how often each task was triggered."""
 
     def finish(
-        self, ticket: Ticket | None, sent: Sequence[Sent], cause: Cause, causes: Sequence[Cause] | None = None
+        self, ticket: Ticket | None, sent: Sequence[Sent], cause: Cause, causes: Iterator[Cause] | None = None
     ) -> None:
         """Send an execution's outputs; with no ticket, the root's. `causes` has one for each entry of `sent`."""
         self._send(ticket or [self._plan.root, {}, ()], sent, cause, causes)
@@ -151,7 +151,7 @@ class Matcher:
         found = {*self._skipped, *self._plan.never_triggered(self._counts)}
         return [(task.node.name, param) for task, param in sorted(found, key=lambda each: (each[0].number, each[1]))]
 
-    def _send(self, ticket: Ticket, sent: Sequence[Sent], cause: Cause, causes: Sequence[Cause] | None) -> None:
+    def _send(self, ticket: Ticket, sent: Sequence[Sent], cause: Cause, causes: Iterator[Cause] | None) -> None:
         task, scopes, order = ticket
         # What the execution holds open passes to its successors, so along a chain no count changes at all.
         self._owed = task.feeds
@@ -160,6 +160,7 @@ class Matcher:
         current = position = -1
         for outlet, event, edges in sent:
             position += 1
+            own = cause if causes is None else next(causes)
             way = task.exits[outlet]
             if way.batch is None or outlet != current:
                 current, inner, place = outlet, scopes, (*order, position) if task.numbers_outputs else order
@@ -167,7 +168,6 @@ class Matcher:
                     for visit in way.batch:
                         inner, place = self._visit(visit, inner, place, None, cause)
             if event is not None:
-                own = cause if causes is None else causes[position]
                 self._visit(
                     way.deliveries[edges], inner, (*place, position) if way.numbers_items else place, event, own
                 )

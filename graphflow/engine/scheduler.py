@@ -179,11 +179,11 @@ class Scheduler:
 
     def _close_lane(self, lane: Lane, error: BaseException | None) -> None:
         self._lanes.discard(lane)
-        if isinstance(error, asyncio.CancelledError):
-            if not lane.is_cancelled:  # the work that it had in hand is lost, so the run must not look paused
+        if error is not None:
+            if not isinstance(error, asyncio.CancelledError):
+                self.stop(error)
+            elif not lane.is_cancelled:  # the work that it had in hand is lost, so the run must not look paused
                 self.stop(RuntimeError("one of the run's tasks was cancelled from outside the scheduler"))
-        elif error is not None:
-            self.stop(error)
         if not self._done.done():
             if self._queue and not self._unstarted:
                 self._widen()
@@ -204,42 +204,51 @@ class Scheduler:
         Every step of every run passes here, so it is one function, and each rare feature is behind one test.
         """
         self._unstarted -= 1
-        queue, machine, journal, done = self._queue, self.machine, self.journal, self._done
-        listeners, attempts = self.run.listeners, Attempts(self.run)
+        queue, machine, journal, is_over = self._queue, self.machine, self.journal, self._done.done
+        listeners, attempts, is_timed = self.run.listeners, Attempts(self.run), self._countdown is not None
         record: Finished | Entered | Failed | None
-        steps = 0
-        in_hand: Execution | None = None
+        until_yield = _STEPS_BETWEEN_YIELDS
+        ready: Sequence[Execution] = ()
         try:
-            while (in_hand is not None or queue) and not done.done():
-                execution = queue.take() if in_hand is None else in_hand
-                in_hand = record = None
-                if steps and (listeners or not steps % _STEPS_BETWEEN_YIELDS):
+            while not is_over():
+                # Items in progress go before new ones.
+                if len(ready) == 1:
+                    (execution,) = ready
+                else:
+                    if ready:
+                        queue.put_first(ready)
+                    elif not queue:
+                        break
+                    execution = queue.take()
+                if not until_yield:
+                    until_yield = _STEPS_BETWEEN_YIELDS
                     await asyncio.sleep(0)  # with work in hand, so that a spare lane finds the work behind it
-                    if done.done():
+                    if is_over():
                         break
                 if queue and not self._unstarted:
                     self._widen()
-                site = execution.site
-                if site.is_held or self._countdown is not None or self._decided or not execution.active:
+                record = None
+                is_held = execution.site.is_held or is_timed or not execution.active
+                if is_held:
                     record = self._decided.pop(execution) if execution in self._decided else None
                     if not self._may_start(execution, record):
+                        ready = ()
                         continue
                     attempts.countdowns = self._start_countdowns(execution.frame)
 
-                delay = 0.0
                 lane.execution, execution.lane = execution, lane
                 try:
                     if record is None:
                         record = attempts.end(execution, await attempts.begin(execution))
-                    if not execution.active or done.done():
+                    if not execution.active or is_over():
                         break  # it was cancelled, and caught the cancellation
                     if type(record) is Finished and (len(record.sent) != 1 or machine.live > self._width):
-                        self._make_way(record.sent, site.layout)
+                        self._make_way(record.sent, execution.site.layout)
                     payload = record if journal.encoder is None else journal.encoder.encode(record, execution)
                 except (Exception, asyncio.CancelledError) as error:
-                    if not execution.active or done.done():
+                    if not execution.active or is_over():
                         break
-                    record, delay = attempts.failed(execution, error)
+                    record, is_held = attempts.failed(execution, error), True
                     payload = journal.encode(record, execution)
                 finally:
                     lane.execution = execution.lane = None
@@ -248,38 +257,45 @@ class Scheduler:
                 if self.on_record is not None:
                     self.on_record(execution, record)
                 committed = journal.append(record, payload, None)
-                position = machine.position
-                stopping = self._interrupt() if machine.interrupted else None
-                if committed is not None:
-                    await committed
-                if listeners:
-                    journal.publish(position)
-                if site.is_gated or self._countdowns:
-                    ready = self._hand_on(execution, ready)
-                if stopping:
-                    await asyncio.wait(stopping)
-                if delay:
-                    if not execution.active:
-                        break
-                    await lane.back_off(execution, delay)
-                if attempts.countdowns:
-                    attempts.stop_countdowns()
-
-                if lane.task.cancelling() or ((variables := copy_context()) and _differs(variables, self._context)):
+                until_yield -= 1
+                if is_held or committed is not None or listeners or machine.interrupted:
+                    ready = await self._follow_up(lane, attempts, execution, committed, ready)
+                    until_yield = 0 if listeners else until_yield
+                if lane.task.cancelling() or (copy_context() and _differs(copy_context(), self._context)):
                     queue.put_last(ready)
                     break  # a fresh lane goes on, so that no node sees the context variables that another one set
-                # Items in progress go before new ones.
-                if len(ready) == 1:
-                    in_hand = ready[0]
-                elif ready:
-                    queue.put_first(ready)
-                steps += 1
         except BaseException as error:
             attempts.stop_countdowns()
             self._close_lane(lane, error)
         else:
-            attempts.stop_countdowns()
+            if attempts.countdowns:
+                attempts.stop_countdowns()
             self._close_lane(lane, None)
+
+    async def _follow_up(
+        self,
+        lane: Lane,
+        attempts: Attempts,
+        execution: Execution,
+        committed: Awaitable[None] | None,
+        ready: Sequence[Execution],
+    ) -> Sequence[Execution]:
+        """All that can stand between queueing a record and starting what it made ready. Returns what to start."""
+        position = self.machine.position
+        stopping = self._interrupt() if self.machine.interrupted else None
+        if committed is not None:
+            await committed
+        if self.run.listeners:
+            self.journal.publish(position)
+        if execution.site.is_gated or self._countdowns:
+            ready = self._hand_on(execution, ready)
+        if stopping:
+            await asyncio.wait(stopping)
+        delay, attempts.delay = attempts.delay, 0.0
+        if delay and execution.active:
+            await lane.back_off(execution, delay)
+        attempts.stop_countdowns()
+        return ready
 
     def _may_start(self, execution: Execution, decided: Finished | Failed | None) -> bool:
         if not execution.active:
@@ -298,7 +314,7 @@ class Scheduler:
             self._passes = Passes(self.run.settings.gates, self._enqueue)
         return self._passes.clear(execution)
 
-    def _hand_on(self, execution: Execution, ready: list[Execution]) -> list[Execution]:
+    def _hand_on(self, execution: Execution, ready: Sequence[Execution]) -> Sequence[Execution]:
         """After a commit, give up the slots that are no longer needed. Returns those of `ready` that need not wait."""
         site, passes = execution.site, self._passes
         if not execution.active:

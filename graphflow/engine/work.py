@@ -121,7 +121,6 @@ class Frame:
         "counts",
         "ended_by",
         "ending",
-        "is_narrowed",
         "layout",
         "live",
         "matcher",
@@ -131,6 +130,7 @@ class Frame:
         "skipped",
         "start",
         "tolerated",
+        "unwanted",
     )
 
     def __init__(self, number: int, layout: Layout, parent: Execution | None, start: ControlEvent) -> None:
@@ -140,8 +140,8 @@ class Frame:
         self.start = start
         self.region = layout.graph.regions[START]
         self.matcher: Matcher | None = None
-        self.is_narrowed = False
-        """Whether some nodes can no longer run, since a stop has won or a recovery path was taken."""
+        self.unwanted: list[Any] | None = None
+        """Once a stop has won or a recovery path is taken: the tickets of work that will not run, for the matcher."""
         self.ending: ControlEvent | None = None
         """The stop or escalation that won."""
         self.ended_by: Cause | None = None

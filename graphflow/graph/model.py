@@ -69,6 +69,8 @@ class Body:
     outlets: tuple[Outlet, ...]
     shapes: tuple[Shape, ...]
     source: Source
+    only: str | None = None
+    """The name of its one parameter, if it is a plain function that takes no other. A call by position is quicker."""
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from types import NoneType
+from types import FunctionType, NoneType
 from typing import Any, TypeGuard, get_args, get_origin
 
 from graphflow.events import ControlEvent, DisplayEvent, UserMessageEvent
@@ -99,7 +99,9 @@ def read(
 
     call = _by_keyword(func, owner, [each.name for each in parameters if each.kind is each.POSITIONAL_ONLY])
     source = hints.defined_at(func) or added_at
-    body = Body(call, hints.is_async(func), tuple(ports), tuple(resources), tuple(outlets), tuple(shapes), source)
+    takes = call.__code__.co_varnames[: call.__code__.co_argcount] if type(call) is FunctionType else ()
+    only = takes[0] if len(ports) == 1 and not resources and takes[:1] == (ports[0].name,) else None
+    body = Body(call, hints.is_async(func), tuple(ports), tuple(resources), tuple(outlets), tuple(shapes), source, only)
     return Reading(body, input_faults, output_faults)
 
 

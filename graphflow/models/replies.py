@@ -30,11 +30,9 @@ _REASONS = {  # What to say, and whether another attempt may go better.
     "MALFORMED_FUNCTION_CALL": ("has a malformed tool call", True),
     "MALFORMED_RESPONSE": ("is malformed", True),
     "UNEXPECTED_TOOL_CALL": ("calls a tool that was not offered", True),
-    "SAFETY": _BLOCKED,
-    "BLOCKLIST": _BLOCKED,
-    "PROHIBITED_CONTENT": _BLOCKED,
-    "RECITATION": _BLOCKED,
-    "SPII": _BLOCKED,
+    **dict.fromkeys(("SAFETY", "PROHIBITED_CONTENT", "RECITATION"), _BLOCKED),
+    **dict.fromkeys(("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"), _BLOCKED),
+    **dict.fromkeys(("BLOCKLIST", "SPII", "MODEL_ARMOR", "JAILBREAK"), _BLOCKED),
 }
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphflow.engine.activation import Activation
 from graphflow.engine.records import SpaceName
+from graphflow.engine.work import Execution
 from graphflow.models.assembly import assembled
 from graphflow.resources.deferred import contents as plain
 from graphflow.resources.deferred import messages, types
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from graphflow.resources.messages import Branch, Kind, Message
 
 SESSION_LOG: tuple[SpaceName, str] = ("session", "history")
+_ALL_FIELDS = {"kind", "author", "thread", "turn", "content", "index", "branch"}
 
 
 def own_log(frame: int) -> tuple[SpaceName, str]:
@@ -30,7 +32,12 @@ def thread_name(run_id: str, place: object) -> str:
     return hashlib.blake2s(repr((run_id, place)).encode(), digest_size=6).hexdigest()
 
 
-_ALL_FIELDS = {"kind", "author", "thread", "turn", "content", "index", "branch"}
+def branch_of(execution: Execution) -> tuple[int | None, Callable[[int], bool] | None]:
+    """If an agent's children can run at once, which of them this is; under a flow function, also which it follows."""
+    for event in execution.args.values():
+        if "follows" in vars(type(event)) and "number" in vars(event):  # a flow function's `ChildCall`
+            return event.number, event.follows
+    return execution.site.node.meta.get("branch"), None
 
 
 @dataclass(slots=True)
@@ -112,8 +119,9 @@ class Chat:
     def latest(self, found: Iterator[Message]) -> Message | None:
         """The newest of these, which come newest first. Of children that ran at once, the last one's counts."""
         newest = next(found, None)
-        if newest is None or not (forks := [fork for fork, _ in newest.branch]):
+        if newest is None or not newest.branch:
             return newest
+        forks = [fork for fork, _ in newest.branch]
         for (fork, child), mine in zip(newest.branch, self._branch, strict=False):
             if (fork, child) == mine:
                 forks.remove(fork)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from graphflow.engine.activation import Activation
 from graphflow.engine.work import Execution
 from graphflow.resources.deferred import messages, types
-from graphflow.resources.history import SESSION_LOG, Chat, own_log, thread_name
+from graphflow.resources.history import SESSION_LOG, Chat, branch_of, own_log, thread_name
 
 if TYPE_CHECKING:
     from graphflow.resources.messages import Branch, Message
@@ -32,7 +32,7 @@ class LlmHistory(Chat):
             if "member" in parent.frame.layout.graph.meta:
                 if "member" not in frame.layout.graph.meta:
                     guest = parent.site.node.name, frame.number
-                child, is_after = _branch_of(parent)
+                child, is_after = branch_of(parent)
                 if child is not None:
                     branch = ((parent.frame.number, child), *branch)
                 if is_after:
@@ -98,14 +98,6 @@ class LlmHistory(Chat):
 
 def _is_tool(execution: Execution) -> bool:
     return "tool" in execution.site.node.meta
-
-
-def _branch_of(execution: Execution) -> tuple[int | None, Callable[[int], bool] | None]:
-    """Which of an agent's parallel children this is. A flow function's call also says which it comes after."""
-    for event in execution.args.values():
-        if callable(follows := getattr(event, "follows", None)):
-            return getattr(event, "number", None), follows
-    return execution.site.node.meta.get("branch"), None
 
 
 def _files(content: types.Content) -> set[bytes | str | None]:

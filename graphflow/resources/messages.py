@@ -93,9 +93,15 @@ def user_content(text: str, attachments: Iterable[Attachment] = ()) -> types.Con
     parts = [text_part(text)] if text else []
     for each in attachments:
         if each.data is not None:
-            parts.append(types.Part(inline_data=types.Blob(data=each.data, mime_type=each.mime_type)))
+            parts.append(
+                types.Part(inline_data=types.Blob(data=each.data, mime_type=each.mime_type, display_name=each.name))
+            )
         else:
-            parts.append(types.Part(file_data=types.FileData(file_uri=each.uri, mime_type=each.mime_type)))
+            parts.append(
+                types.Part(
+                    file_data=types.FileData(file_uri=each.uri, mime_type=each.mime_type, display_name=each.name)
+                )
+            )
     return from_user(parts)
 
 

@@ -75,10 +75,11 @@ class Conductor:
                 ledger, first, unsaved_bytes = await self._next_turn(lease, order)
             scope = RunScope(self.settings, order.session, order.user, order.run_id, ledger)
             scope.start, scope.configs = order.event, order.configs
-            live = LiveRun(RunState(scope, Machine(self.layout), first, unsaved_bytes=unsaved_bytes), lease)
+            live = LiveRun(RunState(scope, Machine(self.layout), first, [], (), unsaved_bytes), lease)
             live.is_temporary = order.is_temporary
-            configs = recorded_configs(self._store, order.configs)
-            started = Started(self.settings.clock(), sent, configs, initial_state(order.state, ledger))
+            configs = recorded_configs(self._store, order.configs) if order.configs else order.configs
+            effects = initial_state(order.state, ledger) if order.state else None
+            started = Started(self.settings.clock(), sent, configs, effects)
             live.begin(started)
             return await self._drive(live, started, order.listener)
         finally:
@@ -215,7 +216,8 @@ class Conductor:
             if live:
                 if self.live.get(run_id := live.state.scope.run_id) is live:
                     del self.live[run_id]
-                    self._resize_room()
+                    if self._room.objects:
+                        self._resize_room()
                 live.mark_released()
 
     async def _next_turn(self, lease: Lease, order: Order) -> tuple[Ledger, int, int]:
@@ -299,10 +301,11 @@ class Conductor:
         if self.is_closing:
             raise runner_closed()
         self.live[scope.run_id] = live
-        self._resize_room()
+        if len(self.live) >= _MANY_RUNS:
+            self._resize_room()
         driving = live.drive(opening, self.poll)
         await (tracer.drive(live, driving) if (tracer := self.settings.tracer) else driving)
-        status = live.outcome and live.outcome.status
+        status = live.outcome.status if live.outcome else None
         if status == "paused" or not (live.is_temporary or self._store.keeps_objects or status not in FINAL):
             self._recent.keep(live.state)
         if status == "paused":
@@ -339,8 +342,7 @@ class Conductor:
 
     def _resize_room(self) -> None:
         """In steps, so that a runner with few runs leaves the garbage collector alone."""
-        if len(self.live) >= _MANY_RUNS - 1:
-            self._room.resize(len(self.live) // _MANY_RUNS * _MANY_RUNS * _OBJECTS_FOR_A_RUN)
+        self._room.resize(len(self.live) // _MANY_RUNS * _MANY_RUNS * _OBJECTS_FOR_A_RUN)
 
     def _poll_interval(self) -> float:
         return max(_POLL_SECONDS, len(self.live) / _POLLS_PER_SECOND)

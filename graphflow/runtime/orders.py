@@ -22,14 +22,14 @@ class Order:
     event: ControlEvent
     run_id: str
     session: str
-    user: str | None
-    state: Mapping[str, Any] | None
     configs: Mapping[str, AgentConfig]
-    if_paused: Literal["raise", "cancel"]
     listener: Listener | None
-    is_named: bool
+    user: str | None = None
+    state: Mapping[str, Any] | None = None
+    if_paused: Literal["raise", "cancel"] = "raise"
+    is_named: bool = False
     """The caller chose the run's id, so it may exist already."""
-    is_temporary: bool
+    is_temporary: bool = True
     """The caller named neither the run nor its session, so a store in memory need not keep them."""
 
 
@@ -43,9 +43,7 @@ def check_user(session: SessionInfo, user: str | None) -> None:
         raise WrongUser(f"the session {session.id!r} belongs to another user{hint}")
 
 
-def initial_state(values: Mapping[str, Any] | None, ledger: Ledger) -> Effects | None:
-    if not values:
-        return None
+def initial_state(values: Mapping[str, Any], ledger: Ledger) -> Effects:
     state = State(ledger, "session", "the caller")
     state.update(values)
     return Effects(state.changes())

@@ -35,9 +35,9 @@ _COMPLETED = Outcome("completed")
 
 def outcome_of(machine: Machine, abort: BaseException | None) -> Outcome:
     top = machine.top
-    if isinstance(abort, Cancelled):
-        return Outcome("cancelled", None, "the run was cancelled")
     if abort is not None:
+        if isinstance(abort, Cancelled):
+            return Outcome("cancelled", None, "the run was cancelled")
         live = (each.site.name for each in machine.executions() if not each.child and not each.site.waits)
         node = next(live, None)
         return Outcome("failed", node, f"the run failed{f' at {node}' if node else ''}: {abort}", abort)

@@ -10,7 +10,7 @@ from graphflow.resources.config import AgentConfig, Configs
 
 
 def recorded_configs(store: Store, configs: Mapping[str, AgentConfig]) -> Mapping[str, Any]:
-    if not configs or store.keeps_objects:
+    if store.keeps_objects:
         return configs
     from graphflow.resources.config_records import record_config
 

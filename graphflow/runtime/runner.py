@@ -311,27 +311,20 @@ class Runner:
             await self.open()
         if self.supplies.model is None:
             check_models(self.graph)
-        session, user, is_named = options.get("session"), options.get("user"), options.get("run_id") is not None
+        # The session is named after the run, so that two callers with one run_id meet at one lease.
+        order = Order(start_event(self.graph, input), run_id, f"run-{run_id}", self.configs.slots, listener)
         if options:
             check_run_options(options)
-        if is_named and session is None and (known := await self.store.run(self.app, run_id)):
-            session = known.session
-        configs = self.configs.for_run(options.get("config"))
-        if (profile := options.get("profile")) is not None:
-            configs = await self.profiles.apply(profile, configs)
-        return Order(
-            start_event(self.graph, input),
-            run_id,
-            # Named after the run, so that two callers with one run_id meet at one lease.
-            session or f"run-{run_id}",
-            user,
-            options.get("state"),
-            configs,
-            options.get("if_paused", "raise"),
-            listener,
-            is_named,
-            session is None and not is_named,
-        )
+            session, order.is_named = options.get("session"), options.get("run_id") is not None
+            if order.is_named and session is None and (known := await self.store.run(self.app, run_id)):
+                session = known.session
+            order.session, order.is_temporary = session or order.session, session is None and not order.is_named
+            order.user, order.state = options.get("user"), options.get("state")
+            order.if_paused = options.get("if_paused", "raise")
+            order.configs = self.configs.for_run(options.get("config"))
+            if (profile := options.get("profile")) is not None:
+                order.configs = await self.profiles.apply(profile, order.configs)
+        return order
 
     def _stream(self, run_id: str, begin: Callable[[Listener], Any]) -> RunStream:
         def is_waiting() -> bool:
