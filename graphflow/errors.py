@@ -2,10 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 class GraphflowError(Exception):
     """An error whose message is meant for the user, and says enough without a traceback."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copies and pickles, also of a subclass whose `__init__` does not take its message."""
+        return _with_args, (type(self), self.args), vars(self)
+
+
+def _with_args(cls: type[GraphflowError], args: tuple[Any, ...]) -> GraphflowError:
+    error = cls.__new__(cls)
+    error.args = args
+    return error
 
 
 class MissingExtra(GraphflowError, ImportError):

@@ -37,9 +37,6 @@ class Refusal(GraphflowError):
         self.status = status
         self.problems = [{"path": list(path), "message": message} for path, message in problems][:_MAX_PROBLEMS]
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.status, str(self)), vars(self)
-
     def response(self) -> Json:
         headers = {"WWW-Authenticate": "Bearer"} if self.status == 401 else None
         return Json({"detail": str(self), "problems": self.problems}, self.status, headers)

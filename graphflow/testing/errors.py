@@ -66,9 +66,6 @@ class CannotGenerate(CheckError):
         self.field = field
         self.reason = reason
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.field, self.reason), vars(self)
-
 
 class Discarded(CheckError):
     """Hypothesis's `assume` or `reject` has ruled a story out."""

@@ -1,6 +1,7 @@
 """Retries, handlers, tolerance, timeouts and the limits on loops."""
 
 import asyncio
+import copy
 import pickle
 from datetime import timedelta
 from itertools import pairwise
@@ -38,6 +39,17 @@ async def test_a_run_error_can_be_sent_to_another_process():
     error = await failure(graphflow.run(flow(broken), Go()))
     again = pickle.loads(pickle.dumps(error))
     assert (str(again), again.node) == (str(error), "broken")
+    assert copy.copy(error).result is error.result
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, lambda error: pickle.loads(pickle.dumps(error))])
+def test_errors_that_word_their_own_message_can_be_copied_and_pickled(duplicate):
+    with pytest.raises(graphflow.CompileError) as refused:
+        graphflow.GraphBuilder("empty").build()
+    for error in (refused.value, graphflow.SessionPaused("s", "r", [])):
+        error.add_note("while testing")
+        again = duplicate(error)
+        assert (type(again), str(again), vars(again)) == (type(error), str(error), vars(error))
 
 
 async def waits_between_attempts(retry, error=None):
