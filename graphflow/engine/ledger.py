@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from graphflow.engine.faults import RecordError
 from graphflow.engine.records import Change, Record, SpaceName, Started
 from graphflow.engine.values import MISSING, changed, json_copy
+from graphflow.engine.work import NOTHING
 
 Entry = TypeVar("Entry", bound=BaseModel)
 
@@ -24,7 +25,6 @@ class Cell(NamedTuple):
 
 
 EMPTY = Cell(MISSING, "")
-_NONE_SETTLED: Mapping[tuple[SpaceName, str], int] = {}
 
 
 class Ledger:
@@ -34,18 +34,21 @@ class Ledger:
 
     def __init__(self) -> None:
         self.cells: defaultdict[SpaceName, dict[str, Cell]] = defaultdict(dict)
-        self.logs: dict[tuple[SpaceName, str], list[Any]] = {}
-        self.settled: Mapping[tuple[SpaceName, str], int] = _NONE_SETTLED
+        self.logs: dict[tuple[SpaceName, str], list[Any]] = NOTHING
+        self.settled: Mapping[tuple[SpaceName, str], int] = NOTHING
         """How many entries of each log are from earlier runs."""
-        self.views: dict[object, Any] = {}
-        """For what was worked out from earlier runs, so that the next need not do it again. Copies share the values."""
+        self.views: Mapping[object, Any] = NOTHING
+        """What was worked out from earlier runs, so that the next need not do it again. Copies share it."""
+
+    def keep_view(self, key: object, view: Any) -> None:
+        self.views = {**self.views, key: view}
 
     def copy(self) -> Ledger:
         """Values and entries are never changed in place, so they are shared."""
         other = Ledger()
         other.cells.update({space: cells.copy() for space, cells in self.cells.items()})
         other.logs = {name: log.copy() for name, log in self.logs.items()}
-        other.settled, other.views = self.settled, self.views.copy()
+        other.settled, other.views = self.settled, self.views
         return other
 
     def apply(self, changes: Iterable[Change], writer: str) -> None:
@@ -54,7 +57,7 @@ class Ledger:
             key = path[0]
             if op == "log":
                 if (log := self.logs.get((space, key))) is None:
-                    log = self.logs[space, key] = []
+                    log = self._new_log(space, key)
                 log.append(value)
             else:
                 # A deleted key keeps a cell, so that a node which read it before can see that it has changed.
@@ -83,10 +86,15 @@ class Ledger:
 
     def log(self, space: SpaceName, name: str, entry_type: type[Entry]) -> list[Entry]:
         """The log itself, which grows. Entries that came from a store become models when they are first asked for."""
-        log = self.logs.setdefault((space, name), [])
+        if (log := self.logs.get((space, name))) is None:
+            log = self._new_log(space, name)
         if log and type(log[0]) is dict:
             log[:] = [entry_type.model_validate_json(to_json(each)) if type(each) is dict else each for each in log]
         return log
+
+    def _new_log(self, space: SpaceName, name: str) -> list[Any]:
+        self.logs = self.logs or {}
+        return self.logs.setdefault((space, name), [])
 
     def snapshot(self) -> list[Change]:
         """The changes that make an empty ledger hold what this one keeps between runs."""

@@ -80,7 +80,7 @@ class Scheduler:
         self._context = copy_context()
         self._done: asyncio.Future[None] = self._loop.create_future()
         self._queue: Line[Execution] = Line()
-        self._lanes: set[Lane] = set()
+        self._lanes: list[Lane] = []
         self._unstarted = 0
         max_live = run.settings.limits.max_live
         self._width = max_live if max_live and max_live < _WIDE else _WIDE
@@ -98,7 +98,7 @@ class Scheduler:
     @property
     def running(self) -> set[Execution]:
         """What the lanes are working on. Safe from any thread."""
-        return {execution for lane in list(self._lanes) if (execution := lane.execution)}
+        return {execution for lane in self._lanes.copy() if (execution := lane.execution)}
 
     @property
     def decided(self) -> Mapping[Execution, Finished | Failed]:
@@ -171,14 +171,13 @@ class Scheduler:
             self._open_lane()
 
     def _open_lane(self, job: Callable[[], Awaitable[None]] | None = None) -> None:
-        lane = Lane()
-        self._lanes.add(lane)
+        lane = Lane(self._lanes)
         self._unstarted += job is None
         work = self._work(lane) if job is None else self._do(lane, job)
         lane.task = self._loop.create_task(work, context=self._context.copy())
 
     def _close_lane(self, lane: Lane, error: BaseException | None) -> None:
-        self._lanes.discard(lane)
+        lane.leave(self._lanes)
         if error is not None:
             if not isinstance(error, asyncio.CancelledError):
                 self.stop(error)

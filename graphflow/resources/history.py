@@ -6,9 +6,10 @@ import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby, takewhile
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from graphflow.engine.activation import Activation
+from graphflow.engine.ledger import Ledger
 from graphflow.engine.records import SpaceName
 from graphflow.engine.work import Execution
 from graphflow.models.assembly import assembled
@@ -141,19 +142,19 @@ class Chat:
             ledger = activation.run.ledger
             settled = ledger.settled.get((self._space, self._name), 0)
             if settled and self._recalls:
-                self._contents = self._earlier_runs(ledger.views, log, settled).copy()
+                self._contents = self._earlier_runs(ledger, log, settled).copy()
             self._absorb(_in_order(self._visible(log[settled:])), False)
         self._read = len(log)
         return self._contents.copy()
 
-    def _earlier_runs(self, views: dict[object, Any], log: Sequence[Message], settled: int) -> list[types.Content]:
+    def _earlier_runs(self, ledger: Ledger, log: Sequence[Message], settled: int) -> list[types.Content]:
         """No thread outlives its run, so these read the same in all of this author's turns, and are read only once."""
         key = (Chat, self._space, self._name, self.author)
         reader = Chat((self._space, self._name), self.author, "", 0)
-        read, contents = views.get(key, (0, ()))
+        read, contents = ledger.views.get(key, (0, ()))
         reader._contents += contents
         reader._absorb(_in_order(list(log[read:settled])), False)
-        views[key] = settled, reader._contents
+        ledger.keep_view(key, (settled, reader._contents))
         return reader._contents
 
     def _visible(self, log: Sequence[Message]) -> list[Message]:

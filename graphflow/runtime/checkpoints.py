@@ -64,7 +64,7 @@ def checkpoint_if_worthwhile(store: Store, ledger: Ledger, seq: int, unsaved_byt
     checkpoint = make_checkpoint(store, ledger, seq)
     is_worthwhile = unsaved_bytes > _WORTHWHILE * len(checkpoint.payload)
     # Making one only to weigh it costs as much as the state, so the next try waits until the records have grown.
-    ledger.views[Checkpoint] = 0 if is_worthwhile else unsaved_bytes * 1.25
+    ledger.keep_view(Checkpoint, 0 if is_worthwhile else unsaved_bytes * 1.25)
     return checkpoint if is_worthwhile else None
 
 

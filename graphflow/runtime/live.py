@@ -125,11 +125,8 @@ class LiveRun:
         `poll` gives the seconds until the next look at the inbox, if others can write to it.
         """
         scope, machine, scheduler = self.state.scope, self.state.machine, self.scheduler
-        if opening:
-            if (committed := self._append(opening, "running")) is not None:
-                await committed
-            if scope.listeners:
-                self.journal.publish(len(self.journal.records))
+        if opening and ((committed := self._append(opening, "running")) is not None or scope.listeners):
+            await self._publish(committed)
         try:
             if poll:
                 self._poll_later(poll)
@@ -152,10 +149,8 @@ class LiveRun:
             raise abort
         outcome = outcome_of(machine, abort)
         try:
-            if (committed := self._end(outcome)) is not None:
-                await committed
-            if scope.listeners:
-                self.journal.publish(len(self.journal.records))
+            if (committed := self._end(outcome)) is not None or scope.listeners:
+                await self._publish(committed)
         except StoreError as error:
             outcome = outcome_of(machine, error) if outcome.status != "failed" else outcome
         return self.conclude(outcome)
@@ -169,6 +164,13 @@ class LiveRun:
         state = self.state
         self.outcome = outcome
         self.result = RunResult(outcome.status, state.scope, state.machine, state.records, self.lease)
+
+    async def _publish(self, committed: Awaitable[None] | None) -> None:
+        """Tell the listeners of the run's first or last record, once it is committed."""
+        if committed is not None:
+            await committed
+        if self.state.scope.listeners:
+            self.journal.publish(len(self.journal.records))
 
     def _start_scheduler(self) -> Awaitable[None]:
         ready, self._ready = self._ready, None
