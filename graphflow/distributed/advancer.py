@@ -3,14 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
-from dataclasses import replace
-from typing import Any
 
-from graphflow.distributed.freezes import FreezeWatch
 from graphflow.distributed.submitter import Submitter
-from graphflow.engine.activation import Activation, Listener
+from graphflow.engine.activation import Listener
 from graphflow.engine.records import Record
 from graphflow.engine.store import Lease, LeaseLost, RunInfo
 from graphflow.engine.timing import pauses
@@ -24,20 +19,12 @@ from graphflow.runtime.run_configs import restored_configs
 from graphflow.stores.backend import Unavailable
 
 _SHORTEST_TIMER = 0.05
-_freezes_before_lease: ContextVar[int] = ContextVar("freezes_before_lease")
 
 
 class Advancer(Conductor):
     def __init__(self, submitter: Submitter) -> None:
-        settings = replace(submitter.settings, intercept=self._fence)
-        super().__init__(settings, submitter.layout, submitter.configs, True)
-        self._intercept = submitter.settings.intercept
+        super().__init__(submitter.settings, submitter.layout, submitter.configs, True)
         self._relay = submitter.relay
-        self._freezes = FreezeWatch(submitter.queue.patience / 2)
-
-    async def close(self) -> None:
-        self._freezes.close()
-        await super().close()
 
     async def advance(self, session: str, run_id: str, is_handed_over: bool) -> float | None:
         """Returns the seconds until the run's deadline, if it is paused with one.
@@ -61,24 +48,12 @@ class Advancer(Conductor):
         """The holder is the submitter, about to let go, or a worker that may be dead. None if the run is over."""
         waits = pauses()
         while True:
-            _freezes_before_lease.set(self._freezes.count())
             if lease := await self._store.try_acquire(self._app, session):
                 return lease
             await asyncio.sleep(next(waits))
             info, found = await self._store.run(self._app, run_id), await self._store.session(self._app, session)
             if found is None or (info and (info.status in FINAL or found.run != run_id)):
                 return None
-
-    async def _fence(self, activation: Activation, proceed: Callable[[], Awaitable[Any]]) -> Any:
-        """After a freeze another worker may have the run, and may have committed this very node.
-
-        The store would refuse the record, but only after the node had acted. So the lease is taken anew first.
-        """
-        if self._freezes.count() != _freezes_before_lease.get():
-            reason = Interrupted("its worker stood still for so long that its lease may have run out")
-            self.live[activation.run.run_id].scheduler.stop(reason)
-            raise reason
-        return await (self._intercept(activation, proceed) if self._intercept else proceed())
 
     async def _go_on(self, lease: Lease, run_id: str, is_handed_over: bool) -> None:
         live = None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Journal:
     """`first` is the number that the run's first record has in the session. `records` are those replayed so far."""
 
-    __slots__ = ("_repeats", "_run", "bytes_written", "encoder", "first", "lease", "published", "records")
+    __slots__ = ("_repeats", "_run", "bytes_written", "confirm", "encoder", "first", "lease", "published", "records")
 
     def __init__(self, run: RunScope, lease: Lease, first: int, records: list[Record], encoder: Encoder | None) -> None:
         self.lease = lease
@@ -30,6 +30,8 @@ class Journal:
         self._run = run
         self.encoder = encoder
         self._repeats = None if encoder is None else Repeats()
+        self.confirm: Callable[[], Awaitable[None] | None] | None = getattr(lease, "confirm", None)
+        """That of an `ExpiringLease`."""
 
     def encode(self, record: Record, execution: Execution | None = None) -> Payload:
         """Raises `RecordError` if the record would not read back the same. Append it before encoding another."""

@@ -204,7 +204,8 @@ class Scheduler:
         """
         self._unstarted -= 1
         queue, machine, journal, is_over = self._queue, self.machine, self.journal, self._done.done
-        listeners, attempts, is_timed = self.run.listeners, Attempts(self.run), self._countdown is not None
+        listeners, attempts = self.run.listeners, Attempts(self.run)
+        all_are_held = self._countdown is not None or journal.confirm is not None
         record: Finished | Entered | Failed | None
         until_yield = _STEPS_BETWEEN_YIELDS
         ready: Sequence[Execution] = ()
@@ -227,8 +228,12 @@ class Scheduler:
                 if queue and not self._unstarted:
                     self._widen()
                 record = None
-                is_held = execution.site.is_held or is_timed or not execution.active
+                is_held = execution.site.is_held or all_are_held or not execution.active
                 if is_held:
+                    if journal.confirm is not None and (confirmed := journal.confirm()) is not None:
+                        await confirmed
+                        if is_over():
+                            break
                     record = self._decided.pop(execution) if execution in self._decided else None
                     if not self._may_start(execution, record):
                         ready = ()

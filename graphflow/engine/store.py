@@ -121,6 +121,16 @@ class Lease(Protocol):
         """Wait for the queued records, then let the next writer in. It does not raise if the lease was lost."""
 
 
+class ExpiringLease(Lease, Protocol):
+    """A lease that can run out without its holder's knowing, as when the process is frozen or cut off."""
+
+    def confirm(self) -> Awaitable[None] | None:
+        """None if it surely still stands. Otherwise what to await to find out, which may raise `LeaseLost`.
+
+        It is asked before each attempt: the next holder may have finished that very node.
+        """
+
+
 class Store(Protocol):
     """Connects on first use. Every failure is a `StoreError` that names its cause and no password."""
 

@@ -49,6 +49,8 @@ class Hold:
     number: int = 0
     """The backend's own id for the session, if it has one."""
     failure: StoreError | None = None
+    lapses: int = 0
+    """How often its owner's leases had run out when it was last known to stand."""
 
     def lost(self) -> LeaseLost:
         return LeaseLost(
@@ -98,6 +100,9 @@ class Backend(Protocol):
 
     def claim(self, owner: int, holds: Sequence[Hold]) -> list[SessionInfo | None]:
         """Take each session unless another live owner has it. No two holds are for the same session."""
+
+    def check(self, hold: Hold) -> None:
+        """Raise `hold.lost()` unless the lease stands."""
 
     def append(self, appends: Sequence[Append]) -> None:
         """Commit all of them or none, and each only straight after its session's last record.

@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from graphflow.engine.store import (
@@ -237,6 +238,13 @@ class _DurableLease:
             self._refusal = StoreError(f"Record {seq} of session {self.session.id!r} cannot be stored: {error}")
             raise self._refusal from error
         return self._writer.submit("append", Append(self._hold, seq, record, extras), size)
+
+    def confirm(self) -> Awaitable[None] | None:
+        return (
+            None
+            if self._writer.is_sure_of(self._hold)
+            else self._change(partial(self._writer.make_sure_of, self._hold))
+        )
 
     async def prune(self, checkpoint: Checkpoint) -> None:
         backend, hold = self._store.backend, self._hold

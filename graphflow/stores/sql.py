@@ -91,6 +91,10 @@ class SqlBackend:
             granted.append(session)
         return granted
 
+    def check(self, hold: Hold) -> None:
+        with self.database.connection() as db:
+            self._fence(db, hold)
+
     def append(self, appends: Sequence[Append]) -> None:
         last = last_committed(appends)
         rows = [
@@ -109,8 +113,7 @@ class SqlBackend:
         except StoreError as error:
             if len(appends) == 1 and not isinstance(error, Unavailable):
                 hold = appends[0].hold
-                with self.database.connection() as db:
-                    self._fence(db, hold)
+                self.check(hold)
                 if (session := self.session(hold.app, hold.session)) and session.seq < last[hold]:
                     raise hold.lost() from None
             raise

@@ -39,6 +39,10 @@ class ValkeyBackend:
         granted = self._server.script(valkey_scripts.CLAIM, arguments)
         return [found and _session(hold.app, hold.session, found) for hold, found in zip(holds, granted, strict=True)]
 
+    def check(self, hold: Hold) -> None:
+        if self._server.call("HGET", self._of(hold), "lease") != b"%d" % hold.token:
+            raise hold.lost()
+
     def append(self, appends: Sequence[Append]) -> None:
         commands: list[Command] = []
         for hold, seq, record, extras in appends:

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from time import monotonic
+from time import monotonic, time
 from typing import Any, Literal
 
 from graphflow.engine.courtesy import Courtesy
@@ -46,7 +46,8 @@ class Writer:
         self._held: set[Hold] = set()
         self._unfreed: list[Hold] = []
         self._renew_at = 0.0
-        self._alive_until = 0.0
+        self._alive_until = self._alive_until_by_wall = 0.0
+        self._lapses = 0
         self.courtesy = Courtesy(self._next_renewal)
         self.stopping = False
         self._door = threading.RLock()  # A job that got in behind the stop would never be answered.
@@ -68,6 +69,21 @@ class Writer:
         with self._door:
             self.stopping = True
             self._queue.put(None)
+
+    def is_sure_of(self, hold: Hold) -> bool:
+        """Whether nobody can have taken the lease over. Safe from any thread."""
+        return self._is_alive() and hold.lapses == self._lapses
+
+    def make_sure_of(self, hold: Hold) -> None:
+        """Renew the lease, or raise why that cannot be done. Submit it as a `call`."""
+        if not self.is_sure_of(hold):
+            self._renew()
+            self._backend.check(hold)
+            hold.lapses = self._lapses
+
+    def _is_alive(self) -> bool:
+        """By both clocks, since the monotonic one stands still while the machine is suspended."""
+        return monotonic() < self._alive_until and time() < self._alive_until_by_wall
 
     def _next_renewal(self) -> float | None:
         return self._renew_at - monotonic() if (self._held or self._unfreed) and not self.stopping else None
@@ -164,6 +180,7 @@ class Writer:
                 job.result = session
                 if session is not None:
                     self._held.add(job.subject)
+                    job.subject.lapses = self._lapses
 
     def _free(self, holds: list[Hold]) -> None:
         holds = [hold for hold in holds if hold in self._held]
@@ -174,8 +191,10 @@ class Writer:
             self._unfreed += holds  # Or our renewals would keep them locked for good.
 
     def _renew(self) -> None:
-        began = monotonic()
+        began, began_by_wall = monotonic(), time()
         self._backend.renew(self._owner, self._lease_seconds)
+        self._lapses += not self._is_alive()
+        self._alive_until_by_wall = began_by_wall + self._lease_seconds
         self._renew_at = began + self._lease_seconds / 4
         self._alive_until = began + self._lease_seconds
 

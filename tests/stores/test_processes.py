@@ -5,11 +5,16 @@ import os
 import random
 import signal
 import sys
+import time
+from contextlib import nullcontext
 
 import pytest
 
-from graphflow.engine.store import Checkpoint, LeaseLost
+from graphflow import Rate, Runner, StopEvent
+from graphflow.engine.store import Checkpoint, LeaseLost, StoreError
+from graphflow.stores.backend import Unavailable
 from graphflow.testing.store_cases import holding
+from tests.flows import A, B, Go, failure, flow
 from tests.services import with_options
 
 
@@ -84,3 +89,46 @@ async def test_a_fenced_session_does_not_fail_the_others_in_its_commit(store_url
     await leases[7].release()
     assert await negligent.try_acquire("app", "s7") is None
     assert {info.id for info in await store.sessions() if info.seq != 2} == {"s7"}
+
+
+@pytest.mark.parametrize("is_taken_over", [True, False])
+async def test_a_lease_that_ran_out_is_confirmed_with_the_store(store_url, opened, monkeypatch, is_taken_over):
+    store, other = opened(with_options(store_url, lease=60)), opened(store_url)
+    lease = await store.acquire("app", "s", None)
+    assert lease.confirm() is None
+    if is_taken_over:
+        await asyncio.to_thread(store.backend.retire, store._threads.writer._owner)
+        await other.acquire("app", "s", None)
+    monkeypatch.setattr("graphflow.stores.writer.time", lambda: time.time() + 61)  # the machine was suspended
+    with pytest.raises(LeaseLost) if is_taken_over else nullcontext():
+        await lease.confirm()
+    assert (await asyncio.gather(lease.append(b"1"), return_exceptions=True) == [None]) is not is_taken_over
+
+
+async def test_a_runner_that_was_cut_off_does_not_start_what_another_has_finished(store_url, opened, monkeypatch):
+    calls, has_begun = [], asyncio.Event()
+
+    async def items(go: Go) -> list[A]:
+        return [A(n=0), A(n=1)]
+
+    async def work(a: A) -> B:
+        calls.append(a.n)
+        has_begun.set()
+        return B()
+
+    async def end(results: list[B]) -> StopEvent:
+        return StopEvent()
+
+    def refuse(owner, seconds):
+        raise Unavailable("cut off")
+
+    store = opened(with_options(store_url, lease=0.5))
+    slow, quick = flow(items, (work, {"rate": Rate(1, per=2)}), end), flow(items, work, end)
+    async with Runner(slow, store=store) as first, Runner(quick, store=opened(store_url)) as second:
+        cut_off = asyncio.create_task(first.run(Go(), run_id="r"))
+        await has_begun.wait()
+        with monkeypatch.context() as patch:
+            patch.setattr(store.backend, "renew", refuse)
+            assert (await second.resume("r")).status == "completed"
+        assert isinstance((await failure(cut_off)).__cause__, StoreError)
+    assert calls.count(1) == 1
