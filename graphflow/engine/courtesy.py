@@ -9,7 +9,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
-from contextvars import Context
+from contextvars import Context, ContextVar
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -17,6 +17,9 @@ F = TypeVar("F", bound="asyncio.Future[Any]")
 
 PATIENCE = 0.002
 PAUSE = 0.0003
+
+thread_watcher: ContextVar[Callable[[asyncio.Future[Any]], None]] = ContextVar("thread_watcher")
+"""Told of each future that a thread is to complete, so that a virtual clock can wait for it."""
 
 
 class Courtesy:
@@ -27,6 +30,8 @@ class Courtesy:
 
     def watch(self, future: F) -> F:
         """See to it that the thread which is to complete this future gets to run."""
+        if watcher := thread_watcher.get(None):
+            watcher(future)
         loop = future.get_loop()
         watch = self._watches.get(id(loop))
         if watch is None:

@@ -17,8 +17,6 @@ MAX_THREADS = 128
 T = TypeVar("T")
 _courtesy = Courtesy()
 
-thread_watcher: contextvars.ContextVar[Callable[[asyncio.Future[Any]], None]] = contextvars.ContextVar("thread_watcher")
-"""Told of each call in a thread, so that a virtual clock can wait for it."""
 thread_stand_in: contextvars.ContextVar[Callable[[Callable[[], Any]], Awaitable[Any]]] = contextvars.ContextVar(
     "thread_stand_in"
 )
@@ -60,10 +58,7 @@ async def in_thread(func: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
 
 def _expect(loop: asyncio.AbstractEventLoop) -> asyncio.Future[None]:
     """A future that a thread is to complete."""
-    future: asyncio.Future[None] = _courtesy.watch(loop.create_future())
-    if watch := thread_watcher.get(None):
-        watch(future)
-    return future
+    return _courtesy.watch(loop.create_future())
 
 
 def _wake(future: asyncio.Future[None]) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from graphflow.engine.threads import thread_watcher
+from graphflow.engine.courtesy import thread_watcher
 
 T = TypeVar("T")
 

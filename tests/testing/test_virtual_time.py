@@ -67,3 +67,16 @@ def test_its_end_waits_for_the_executor_in_real_time():
 
     run_virtual(main())
     assert ended == [True]
+
+
+def test_a_store_holds_the_clock_while_it_commits(sqlite_url):
+    async def node(start: StartEvent) -> StopEvent:
+        return StopEvent()
+
+    async def main():
+        async with Runner(GraphBuilder("one").add_node(node), store=sqlite_url, timeout=5) as runner:
+            for _ in range(20):
+                await runner.run(StartEvent())
+        return asyncio.get_running_loop().time()
+
+    assert run_virtual(main()) == 0
