@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from graphflow.engine.activation import Activation
-from graphflow.engine.work import Execution
+from graphflow.engine.records import SpaceName
+from graphflow.engine.work import Execution, Frame
 from graphflow.resources.deferred import messages, types
 from graphflow.resources.history import SESSION_LOG, Chat, branch_of, own_log, thread_name
 
@@ -17,7 +18,7 @@ _AUTHOR = "assistant"
 
 
 class LlmHistory(Chat):
-    """The log of the nearest agent tree or `AgentTool` around the node, or else the session's.
+    """The session's log or, under an `AgentTool`, that tool's own.
 
     It reads under a thread of its own, and so sees what every finished node has said.
     """
@@ -39,7 +40,9 @@ class LlmHistory(Chat):
                     follows[parent.frame.number] = is_after
             frame = parent.frame
         is_shared = frame.parent is None or frame.parent.site.node.history == "session"
-        log = SESSION_LOG if is_shared else own_log(frame.number)
+        log = _log_around(execution.frame)
+        if log != (SESSION_LOG if is_shared else own_log(frame.number)):  # the tree is a step, with a chat of its own
+            guest, branch, follows = None, (), {}
         thread = thread_name(run_id, execution.key)
         super().__init__(log, guest[0] if guest else _AUTHOR, thread, 0, branch, follows=follows)
         self._activation = activation
@@ -94,6 +97,14 @@ class LlmHistory(Chat):
                 self.add(activation, "input", question, "user")
         self._said.append(messages.answer(messages.text_of(answer)))
         (self._as_child or self).add(activation, "private" if self._as_child else "answer", answer)
+
+
+def _log_around(frame: Frame) -> tuple[SpaceName, str]:
+    while parent := frame.parent:
+        if _is_tool(parent):
+            return own_log(frame.number)
+        frame = parent.frame
+    return SESSION_LOG
 
 
 def _is_tool(execution: Execution) -> bool:

@@ -114,8 +114,8 @@ async def test_a_child_of_an_agent_tool_reads_the_tools_request_once():
     assert (await asked(caller, [call("parent", request="q"), "1", "2"], "a"))[1] == ["q"]
 
 
-async def test_a_child_of_an_agent_that_is_a_step_has_that_agents_history():
-    assert await asked(as_step(parent(asker())), "1234") == [["a"], ["a"], ["b"], list("a2b")]
+async def test_under_an_agent_that_is_a_step_it_is_still_the_sessions_chat():
+    assert (await asked(as_step(parent(asker())), "1234"))[2] == list("a1a2b")
 
 
 async def test_a_step_does_not_repeat_what_an_agent_before_it_has_logged():
