@@ -23,6 +23,11 @@ class Frozen(BaseModel):
         ser_json_inf_nan="constants",
     )
 
+    @property
+    def model_fields_set(self) -> set[str]:
+        """The fields that were given. It is a copy, since models share the set itself to save memory."""
+        return set(self.__pydantic_fields_set__)
+
 
 class Event(Frozen):
     """The base of control events and display events."""

@@ -25,7 +25,7 @@ class Member:
     def __init__(self, flow: Flow, parent: Member | None = None, caller: Member | None = None) -> None:
         self.guest = None if isinstance(flow, BaseAgent) else flow
         self.agent = flow if isinstance(flow, BaseAgent) else _stand_in(flow, parent)
-        self.name = self.agent.name
+        self.name = str.__str__(self.agent.name)  # the value, if it is a member of an enum
         self.parent = parent
         self.root: Member = parent.root if parent else self
         above = parent or caller

@@ -12,8 +12,6 @@ NO_RESULT = {"error": "This call was interrupted and has no result."}
 """What a model is told in place of a result that never came."""
 
 _PART, _CALL, _RESPONSE, _CONTENT = (vars(cls()) for cls in (Part, FunctionCall, FunctionResponse, Content))
-_ROLE_AND_PARTS = {"role", "parts"}
-"""Those are all the fields of a `Content`, so setting one adds nothing to this, and it can be shared."""
 
 
 def text_part(text: str) -> Part:
@@ -35,8 +33,8 @@ def with_call_id(original: Part, call_id: str) -> Part:
     unnamed = part["function_call"]
     call = unnamed.__dict__.copy()
     call["id"] = call_id
-    part["function_call"] = assembled(FunctionCall, call, {"id", *unnamed.__pydantic_fields_set__})
-    return assembled(Part, part, {*original.__pydantic_fields_set__})
+    part["function_call"] = assembled(type(unnamed), call, {"id", *unnamed.__pydantic_fields_set__})
+    return assembled(type(original), part, {*original.__pydantic_fields_set__})
 
 
 def result_part(call_id: str | None, tool: str | None, response: dict[str, Any]) -> Part:
@@ -47,8 +45,8 @@ def result_part(call_id: str | None, tool: str | None, response: dict[str, Any])
 
 
 def from_user(parts: list[Part]) -> Content:
-    return assembled(Content, {**_CONTENT, "role": "user", "parts": parts}, _ROLE_AND_PARTS)
+    return assembled(Content, {**_CONTENT, "role": "user", "parts": parts}, {"role", "parts"})
 
 
 def from_model(parts: list[Part]) -> Content:
-    return assembled(Content, {**_CONTENT, "role": "model", "parts": parts}, _ROLE_AND_PARTS)
+    return assembled(Content, {**_CONTENT, "role": "model", "parts": parts}, {"role", "parts"})

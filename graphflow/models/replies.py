@@ -89,8 +89,10 @@ def check_reply(reply: LlmResponse, model: str) -> LlmResponse:
             reason=reason,
             usage=usage,
         )
-    if content.role != "model":
-        reply.content = content.model_copy(update={"role": "model"})
+    if content.role != "model" or type(content).__name__ != "Content":
+        from graphflow.models.contents import from_model
+
+        reply.content = from_model(list(parts or ()))  # a subclass, such as `ModelContent`, would not read back as one
     reply.usage = usage
     return reply
 

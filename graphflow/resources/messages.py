@@ -121,12 +121,12 @@ def text_of(content: types.Content | None) -> str:
 
 
 def private_copy(content: types.Content) -> types.Content:
-    """A deep copy, which skips the many fields of a part that are not set."""
+    """A deep copy, which skips the many fields of a part that are not set. A `ModelContent` becomes a plain one."""
     parts = [
         part.model_copy(update={name: copy.deepcopy(value) for name, value in vars(part).items() if value is not None})
         for part in content.parts or ()
     ]
-    return content.model_copy(update={"parts": parts})
+    return types.Content(role=content.role, parts=parts)
 
 
 def read_content(dumped: object) -> types.Content:

@@ -33,7 +33,7 @@ def choose_model(model: Model | None, binding: Binding, activation: Activation) 
     """The runner's model if it has one, else this one."""
     if (chosen := binding.supplies.model) is None:
         chosen = model
-    if BaseLlm in type(chosen).__mro__:  # `isinstance` is slow for an abstract class
+    if BaseLlm in chosen.__class__.__mro__:  # `isinstance` is slow for an abstract class
         return chosen  # type: ignore[no-any-return]
     if callable(chosen):
         chosen = chosen(config_of(binding, activation))

@@ -28,7 +28,9 @@ class ScriptExhausted(GraphflowError, AssertionError):
 
 def call(name: str, /, **args: Any) -> types.Part:
     """A call to the tool `name`, for a script. Like Gemini's, it has no id."""
-    return call_part(name, args)
+    if not isinstance(name, str):
+        raise TypeError(f"call takes the name of a tool, not {name!r}")
+    return call_part(str.__str__(name), args)
 
 
 class ScriptedModel(BaseLlm):

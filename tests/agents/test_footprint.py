@@ -1,6 +1,7 @@
 """What is shared or left unchecked for the sake of speed and memory makes no difference to users."""
 
 import gc
+from enum import Enum
 
 from google.genai import types
 from pydantic import ConfigDict
@@ -68,9 +69,17 @@ async def test_each_event_keeps_which_of_its_fields_were_given():
     async def end(events: list[Frozen]) -> StopEvent:
         assert events[0].model_copy(update={"b": 1}).model_fields_set == {"a", "b"}
         events[4].b = 1
+        events[0].model_fields_set.clear()
         return StopEvent(result=["".join(sorted(each.model_fields_set)) for each in events])
 
     assert (await graphflow.run(flow(emit, end), Go())).output.result == ["a", "b", "a", "", "ab", "a"]
+
+
+async def test_a_name_that_is_a_member_of_an_enum_reaches_models_as_its_value():
+    name = Enum("Name", {"FIRST": "first"}, type=str).FIRST
+    model = ScriptedModel(["One.", "Two."])
+    await graphflow.run(Agent("both", flow="sequential", children=[Agent(name), Agent("second")]), "go", model=model)
+    assert model.requests[1].contents[-1].parts[0].text == "For context: [first] said: One."
 
 
 async def test_a_model_is_told_an_attachments_name():

@@ -1,8 +1,9 @@
 """What a chat takes in a durable store, where its history, state and events hold the same texts."""
 
 import pytest
+from google.genai import types
 
-from graphflow import Agent, AgentTool, FunctionTool, Runner
+from graphflow import Agent, AgentTool, FunctionTool, LlmResponse, Runner
 from graphflow.engine.records import Ended, new_events
 from graphflow.testing import ScriptedModel, call
 
@@ -57,3 +58,14 @@ async def test_a_paused_run_goes_on_with_its_values_whole(sqlite_url, extra):
     asked, _, found = model.requests[-1].contents
     assert (asked.parts[0].text, result.text) == (QUESTION, ANSWER)
     assert found.parts[0].function_response.response == {"query": ARGUMENT, **extra}
+
+
+@pytest.mark.parametrize("giver", ["model", "before_model_callback", "after_model_callback", "before_agent_callback"])
+async def test_a_model_content_is_stored_like_any_other(sqlite_url, giver):
+    content = types.ModelContent("Closed.")
+    given = content if giver == "before_agent_callback" else LlmResponse(content)
+    options = {"model": ScriptedModel([given])}
+    if giver != "model":
+        options = {"model": ScriptedModel(["Open."]), giver: lambda *_: given}
+    async with Runner(Agent("desk", **options), store=sqlite_url) as runner:
+        assert (await runner.run("Hello")).text == "Closed."
