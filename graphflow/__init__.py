@@ -123,12 +123,12 @@ if TYPE_CHECKING:
     from graphflow.runtime.once import run as run
     from graphflow.runtime.once import run_sync as run_sync
     from graphflow.runtime.once import stream as stream
+    from graphflow.runtime.options import Tracing as Tracing
     from graphflow.runtime.requests import Request as Request
     from graphflow.runtime.result import RunResult as RunResult
     from graphflow.runtime.runner import Runner as Runner
     from graphflow.runtime.sessions import Session as Session
     from graphflow.runtime.stream import RunStream as RunStream
-    from graphflow.runtime.tracing import Tracing as Tracing
     from graphflow.workflows.step import step as step
     from graphflow.workflows.workflow import Workflow as Workflow
 
@@ -177,12 +177,12 @@ _NAMES = {
     "runtime.errors": "AnswerError Conflict InputError NotFound RunError SessionPaused WrongUser",
     "runtime.feeds": "DroppedEvent",
     "runtime.once": "run run_sync stream",
+    "runtime.options": "Tracing",
     "runtime.requests": "Request",
     "runtime.result": "RunResult",
     "runtime.runner": "Runner",
     "runtime.sessions": "Session",
     "runtime.stream": "RunStream",
-    "runtime.tracing": "Tracing",
     "workflows.step": "step",
     "workflows.workflow": "Workflow",
     "events": "Attachment ChunkEvent ControlEvent DisplayEvent EscalationEvent ExceptionEvent Expired InputRequest "

@@ -174,7 +174,8 @@ class Scheduler:
         lane = Lane(self._lanes)
         self._unstarted += job is None
         work = self._work(lane) if job is None else self._do(lane, job)
-        lane.task = self._loop.create_task(work, context=self._context.copy())
+        # Not through the loop's task factory: an eager one would start the work in here.
+        lane.task = asyncio.Task(work, loop=self._loop, context=self._context.copy())
 
     def _close_lane(self, lane: Lane, error: BaseException | None) -> None:
         lane.leave(self._lanes)

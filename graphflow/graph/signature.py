@@ -83,7 +83,9 @@ def read(
             elif taken:
                 resources.append(taken)
     if not ports and not input_faults:
-        input_faults.append(("takes no event, so nothing can start it.", "Give it a ControlEvent parameter."))
+        lacks_self = owner is not None and next(iter(signature.parameters), "self") != "self"
+        fix = "It is a method, so put `self` first." if lacks_self else "Give it a ControlEvent parameter."
+        input_faults.append(("takes no event, so nothing can start it.", fix))
 
     outlets: dict[Outlet, int] = {}
     shapes: list[Shape] = []

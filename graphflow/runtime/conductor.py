@@ -196,6 +196,8 @@ class Conductor:
         return self._recent.take(session, run) or await replay(self.settings, self.layout, session, run)
 
     async def _info(self, run_id: str) -> RunInfo:
+        if not isinstance(run_id, str):
+            raise InputError(f"a run is named by its id, as in result.run_id, not by a {type(run_id).__name__}")
         info = await self._store.run(self._app, run_id)
         if info is None:
             raise no_such_run(self._app, run_id)

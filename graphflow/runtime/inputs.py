@@ -68,6 +68,8 @@ def to_event(value: Any, types: Sequence[EventType], *, may_be_named: bool = Tru
             return to_event({"text": value}, messages)
     if not isinstance(value, Mapping):
         given = "text" if isinstance(value, str) else type(value).__name__
+        if isinstance(value, type):
+            given = f"the class {value.__name__} (not an instance)"
         raise ValueError(f"expected {' or '.join(map(described, types))}, got {given}")
     for each in types if may_be_named else ():
         if list(value) == [each.__name__] and each.__name__ not in each.model_fields:

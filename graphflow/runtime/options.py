@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from graphflow.engine.activation import Interceptor, Limits
@@ -13,9 +14,17 @@ from graphflow.runtime.errors import InputError
 from graphflow.runtime.inputs import check_id
 
 if TYPE_CHECKING:
-    from graphflow.runtime.tracing import Tracing
+    from opentelemetry.trace import TracerProvider
 
 _DEFAULT_LIMITS = Limits()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tracing:
+    """Spans go to `provider`, by default the global one. With `content` they hold prompts, replies and tools' data."""
+
+    provider: TracerProvider | None = None
+    content: bool = False
 
 
 class RunnerOptions(TypedDict, total=False):

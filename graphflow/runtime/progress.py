@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from graphflow.engine.records import Failed, Finished
+from graphflow.engine.records import Failed, Finished, Key
 from graphflow.engine.work import Execution
 from graphflow.runtime.replay import RunState
 
@@ -29,18 +29,18 @@ class NodeProgress:
 
 def progress_of(state: RunState, running: Collection[Execution], is_over: bool) -> dict[str, NodeProgress]:
     nodes = defaultdict(NodeProgress, {name: NodeProgress() for name in state.machine.layout.sites})
-    failed = set()
+    failed: dict[Key, None] = {}
     for record in state.records:
         if isinstance(record, Finished):
             nodes[record.key[1]].done += 1
-            failed.discard(record.key)
+            failed.pop(record.key, None)
         elif isinstance(record, Failed) and record.verdict != "retry":
-            failed.add(record.key)
+            failed[record.key] = None
     for execution in () if is_over else state.machine.executions():
         counts = nodes[execution.site.name]
         if execution.key in failed and not execution.active:
             continue
-        failed.discard(execution.key)
+        failed.pop(execution.key, None)
         if execution.site.waits:
             counts.waiting += 1
         elif execution in running or (running and execution.child):

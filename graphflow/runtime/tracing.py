@@ -1,16 +1,16 @@
-"""OpenTelemetry tracing: its settings, and the tracer that a runner is given when it is on."""
+"""The tracer that a runner is given when OpenTelemetry tracing is on."""
 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from graphflow.engine.activation import Activation, Interceptor, RunScope
 from graphflow.errors import GraphflowError, needs_extra
 from graphflow.runtime.live import LiveRun
+from graphflow.runtime.options import Tracing
 
 with needs_extra("otel", "Tracing"):
     from opentelemetry import context, trace
@@ -22,14 +22,6 @@ if TYPE_CHECKING:
     from graphflow.models import BaseLlm, LlmRequest, LlmResponse, OnChunk
 
 _W3C = TraceContextTextMapPropagator()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Tracing:
-    """Spans go to `provider`, by default the global one. With `content` they hold prompts, replies and tools' data."""
-
-    provider: trace.TracerProvider | None = None
-    content: bool = False
 
 
 def tracer_for(given: object, inner: Interceptor | None) -> OtelTracer:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from types import MethodType
@@ -12,7 +13,7 @@ from graphflow.graph import hints
 from graphflow.graph.builder import GraphBuilder
 from graphflow.graph.model import Graph
 from graphflow.graph.options import FrontEndOptions, listed
-from graphflow.graph.problems import Problem, Source
+from graphflow.graph.problems import CompileError, Problem, Source
 from graphflow.graph.signature import Method
 from graphflow.resources.config import AgentConfig
 from graphflow.workflows.step import Call, options_of
@@ -39,7 +40,10 @@ class Workflow:
     def to_graph(cls) -> Graph:
         if cls._builder is None:
             cls._builder = _builder_for(cls)
-        return cls._builder.build()
+        try:
+            return cls._builder.build()
+        except CompileError as error:
+            raise CompileError(error.flow, [_with_step_hint(cls, each) for each in error.problems]) from None
 
     @classmethod
     def _repr_mimebundle_(cls, **_: object) -> dict[str, str]:
@@ -86,6 +90,17 @@ def _steps(cls: type) -> Iterator[tuple[str, Any, FrontEndOptions]]:
                 marked[name] = {**marked[name], "scopes": [*hints.local_scopes(member), *marked[name]["scopes"]]}
     for name, options in marked.items():
         yield name, inspect.getattr_static(cls, name), options
+
+
+def _with_step_hint(cls: type, problem: Problem) -> Problem:
+    """If nothing receives an event, the method that takes it may only lack its mark."""
+    if sent := re.search(r"sends (\w+), which nothing receives", problem.message):
+        steps = {name for name, _, _ in _steps(cls)}
+        for name, method in inspect.getmembers_static(cls, inspect.isfunction):
+            taken = " ".join(str(hint) for key, hint in method.__annotations__.items() if key != "return")
+            if name not in steps and re.search(rf"\b{sent[1]}\b", taken):
+                return problem._replace(fix=f"{name} takes it, but is not a step: put @step above it.")
+    return problem
 
 
 def _adapter(cls: type, function: Any) -> Any:

@@ -278,3 +278,32 @@ async def test_the_result_of_a_live_run_stays_as_it_was_when_asked_for():
     async with Runner(flow(first, second)) as runner:
         await runner.run(Go(), run_id="r")
     assert (seen[0].path, seen[0].state) == (["first"], {"stage": 1})
+
+
+async def test_a_class_as_the_input_or_a_result_as_a_runs_id_is_named(sqlite_url):
+    async def only(go: Go) -> StopEvent:
+        return StopEvent()
+
+    async with Runner(flow(only), store=sqlite_url) as runner:
+        with pytest.raises(graphflow.InputError, match=r"the class Go \(not an instance\)"):
+            await runner.run(Go)
+        with pytest.raises(graphflow.InputError, match=r"result\.run_id"):
+            await runner.resume(await runner.run(Go()))
+
+
+async def test_the_loops_task_factory_is_left_out_since_an_eager_one_would_start_nodes_too_soon():
+    async def only(go: Go) -> StopEvent:
+        return StopEvent()
+
+    loop = asyncio.get_running_loop()
+    loop.set_task_factory(getattr(asyncio, "eager_task_factory", lambda *_, **__: pytest.fail("it was used")))
+    try:
+        assert (await graphflow.run(flow(only), Go())).status == "completed"
+    finally:
+        loop.set_task_factory(None)
+
+
+def test_every_public_name_can_be_imported_without_the_extras():
+    extras = ["opentelemetry", "anthropic", "openai", "mcp", "psycopg", "valkey", "hypothesis", "fastapi", "temporalio"]
+    program = f"import sys; sys.modules.update(dict.fromkeys({extras})); from graphflow import *"
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -148,3 +148,23 @@ async def test_no_return_annotation_means_none():
             return StopEvent()
 
     assert "allows only None" in str(await failure(graphflow.run(Forgetful, Go())))
+
+
+def test_a_forgotten_mark_or_self_is_named():
+    class Unmarked(Workflow):
+        @step
+        async def first(self, go: Go) -> A:
+            return A()
+
+        async def second(self, a: A) -> StopEvent:
+            return StopEvent()
+
+    class Selfless(Workflow):
+        @step
+        async def only(go: Go) -> StopEvent:
+            return StopEvent()
+
+    with pytest.raises(graphflow.CompileError, match="second takes it, but is not a step: put @step above it"):
+        graphflow.compile(Unmarked)
+    with pytest.raises(graphflow.CompileError, match="put `self` first"):
+        graphflow.compile(Selfless)
