@@ -9,8 +9,6 @@ The passes, in order, each in a file of its own:
 5. `watches`    works out which nodes can still send to each of those inputs
 6. `refusals`   reports what cannot work or would be a guess
 7. `routing`    writes the `tables` that `graphflow.engine.matching` follows
-
-`writes` uses the same picture to find state keys whose value timing would pick.
 """
 
 from __future__ import annotations
@@ -48,7 +46,7 @@ def plan_joins(root: Node, nodes: Sequence[Node], edges: Sequence[Edge]) -> tupl
 
 
 def write_conflicts(root: Node, nodes: Sequence[Node], edges: Sequence[Edge]) -> list[Problem]:
-    """The keys of `Node.writes` that are written from parallel branches, under a fan-out or in overlapping rounds."""
+    """The keys of `Node.writes` that are written from parallel branches or under a fan-out."""
     wiring = lay_channels(root, nodes, edges)
     history = _lower(wiring)
     # While the joins are wrong there is no saying what runs in parallel, and `plan_joins` reports why.

@@ -155,9 +155,12 @@ class Refusals:
 
     def _waiting_in_a_circle(self) -> list[Step]:
         """Joins that hold open an input which they wait for themselves, directly or through each other."""
-        watches, cycle = self._watches, self._wiring.cycle
-        in_loops = ((number, [step for step in steps if step in cycle]) for number, steps in watches.waiters.items())
-        waiters = {number: steps for number, steps in in_loops if steps}
+        watches = self._watches
+        joins = [step for step in watches.awaited if step in self._wiring.cycle]
+        waiters: dict[int, list[Step]] = defaultdict(list)
+        for step in joins:
+            for _, watch in watches.awaited[step]:
+                waiters[watch.number].append(step)
         # A depth-first search over watches, in which a watch leads to those that its waiters hold open.
         leads_to = dict.fromkeys(waiters, 0)
         for number, steps in waiters.items():

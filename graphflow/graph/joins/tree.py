@@ -75,14 +75,6 @@ class Tree:
         ordered = sorted(set(vertices), key=self._first.__getitem__)
         return [upper for upper, lower in pairwise(ordered) if not self.covers(upper, lower)] + ordered[-1:]
 
-    def highest(self, vertices: list[Vertex]) -> list[Vertex]:
-        """Those that are not under another."""
-        found: list[Vertex] = []
-        for vertex in sorted(vertices, key=self._first.__getitem__):
-            if not found or not self.covers(found[-1], vertex):
-                found.append(vertex)
-        return found
-
     def upward(self, vertex: Vertex) -> Iterator[Vertex]:
         """The vertex and its ancestors, the root left out."""
         while vertex is not self.root:

@@ -7,12 +7,11 @@ waiting there is: nobody has to say how many events to expect.
 from __future__ import annotations
 
 from collections import defaultdict
-from functools import cached_property
 from typing import NamedTuple
 
 from graphflow.graph.joins.placement import Placement
 from graphflow.graph.joins.repetition import Marked
-from graphflow.graph.joins.search import members, spread
+from graphflow.graph.joins.search import spread
 from graphflow.graph.joins.wiring import Input, Step, Vertex, Wiring
 
 
@@ -31,8 +30,6 @@ class Watches:
     def __init__(self, wiring: Wiring, placement: Placement) -> None:
         self.all: list[Watch] = []
         self.awaited: dict[Step, list[tuple[Input, Watch]]] = {}
-        self.waiters: dict[int, list[Step]] = defaultdict(list)
-        """The steps that wait for a watch, by its number."""
         known: dict[tuple[Vertex, Vertex, bool], Watch] = {}
         for step in wiring.steps:
             own = placement.own_input(step)
@@ -43,7 +40,6 @@ class Watches:
                         known[what] = Watch(len(self.all), *what)
                         self.all.append(known[what])
                     self.awaited.setdefault(step, []).append((each, known[what]))
-                    self.waiters[known[what].number].append(step)
 
         self.on: dict[Vertex, int] = defaultdict(int)
         self.keyed_at: dict[Vertex, int] = defaultdict(int)
@@ -52,7 +48,7 @@ class Watches:
             self.on[watch.channel] |= 1 << watch.number
             self.keyed_at[watch.key] |= 1 << watch.number
             self.lists |= watch.is_list << watch.number
-        self._tree = tree = placement.tree
+        tree = placement.tree
         self.reach = spread(tree.flow_order[::-1], tree.before, self.on, self.keyed_at)
         """The watches that can still get an event once a vertex has been passed."""
         self.starts = self._where_lists_start(placement)
@@ -74,30 +70,6 @@ class Watches:
                 if self.reach[vertex] >> watch.number & 1 and not under_batch.between(watch.key, vertex):
                     starts[vertex] |= 1 << watch.number
         return starts
-
-    @cached_property
-    def starts_of(self) -> dict[int, list[Vertex]]:
-        """`starts`, by the number of the list."""
-        found = defaultdict(list)
-        for vertex, lists in self.starts.items():
-            for number in members(lists):
-                found[number].append(vertex)
-        return found
-
-    def conditions(self, vertex: Vertex, within: Vertex | None = None) -> list[list[Vertex]]:
-        """Sets of vertices, of each of which one must be passed, or else the join at this vertex is skipped.
-
-        With `within`, only those that must be passed in the same pass through that vertex as the join.
-        """
-        if not isinstance(vertex, Step) or vertex not in self.awaited:
-            return []
-        if vertex.role == "gate":  # it starts another round only if some feedback came
-            return [[each.channel for each in vertex.inputs if each.types]]
-        return [
-            self._tree.highest(self.starts_of[watch.number]) or [each.channel]
-            for each, watch in self.awaited[vertex]
-            if each.mode != "optional" and (within is None or self._tree.covers(within, watch.key))
-        ]
 
     def fed_by(self, vertex: Vertex) -> int:
         """The watches, open already, that can get an event from work which is on its way to this vertex."""

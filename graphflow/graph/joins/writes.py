@@ -13,7 +13,6 @@ from graphflow.graph.joins.exclusions import Prerequisites, exclude
 from graphflow.graph.joins.placement import Placement
 from graphflow.graph.joins.refusals import problem
 from graphflow.graph.joins.search import members, spread, walk
-from graphflow.graph.joins.stragglers import Stragglers
 from graphflow.graph.joins.watches import Watches
 from graphflow.graph.joins.wiring import Step, Vertex, Wiring
 from graphflow.graph.problems import Problem
@@ -23,8 +22,7 @@ from graphflow.graph.text import type_names
 def racing_writes(wiring: Wiring, history: Availability, placement: Placement) -> list[Problem]:
     writers = [step for step in wiring.steps if step.role == "node" and step.node.writes]
     writers.sort(key=history.time.__getitem__)
-    watches = Watches(wiring, placement)
-    races, stragglers = _Races(placement, watches), Stragglers(wiring, placement.repetition, watches)
+    races = _Races(wiring, placement)
     finished, forks = races.finished_before(writers), races.forks_before(writers)
     earlier: dict[str, int] = defaultdict(int)
     found = []
@@ -45,22 +43,15 @@ def racing_writes(wiring: Wiring, history: Availability, placement: Placement) -
                     "so timing would pick what is kept."
                 )
                 found.append(problem(step, message, "Give each its own output_key, or run one after the other."))
-            elif stragglers.is_overtaken(step):
-                message = (
-                    f"writes the output_key {key!r} in a side branch of a loop, which goes round without waiting "
-                    "for it, so timing would pick which round's is kept."
-                )
-                fix = "Let the node that sends the loop round take its output too, or write the key after the loop."
-                found.append(problem(step, message, fix))
     return found
 
 
 class _Races:
-    def __init__(self, placement: Placement, watches: Watches) -> None:
+    def __init__(self, wiring: Wiring, placement: Placement) -> None:
         self._placement, self._tree = placement, placement.tree
         self._branches_out = cache(lambda head: placement.repetition.branches_out([head]))
         self._prerequisites = Prerequisites(placement.repetition)
-        self._watches = watches
+        self._watches = Watches(wiring, placement)
         self._overlaps = cache(self._can_overlap)
         self._causes: dict[Vertex, list[Vertex]] = {}
         self._awaiting: dict[Vertex, list[Step]] = defaultdict(list)
@@ -131,7 +122,7 @@ class _Races:
             self._causes[vertex] = before = self._tree.before[vertex]
             awaited = self._watches.awaited.get(vertex, ()) if isinstance(vertex, Step) else ()
             if watch := next((each for _, each in awaited if each.is_list and [each.key] == before), None):
-                starts = self._watches.starts_of[watch.number]
+                starts = [start for start, lists in self._watches.starts.items() if lists >> watch.number & 1]
                 self._causes[vertex] = [each for each in starts if self._is_first(each, starts, watch.key)] or before
         return self._causes[vertex]
 
@@ -160,7 +151,10 @@ class _Races:
         yield [step]
         for vertex in takewhile(lambda each: each is not top, self._tree.upward(step)):
             if isinstance(vertex, Step) and vertex.role == "node":
-                yield from self._watches.conditions(vertex)
+                for each, watch in self._watches.awaited.get(vertex, ()):
+                    if each.mode != "optional":
+                        starts = self._watches.starts.items() if watch.is_list else ()
+                        yield [each.channel, *(start for start, lists in starts if lists >> watch.number & 1)]
 
     def _exclude(self, ones: list[Vertex], others: list[Vertex], top: Vertex) -> bool:
         tree, repetition = self._tree, self._placement.repetition
