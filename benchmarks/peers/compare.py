@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from workloads import REPEATS, WORKLOADS
+from workloads import FREEZE, REPEATS, WORKLOADS
 
 HERE = Path(__file__).resolve().parent
 PEERS = ("langgraph", "llamaindex", "pydantic", "burr", "adk", "maf")
@@ -124,6 +124,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--venvs", type=Path, default=HERE.parents[1] / ".venvs", help="where the peers are installed")
     parser.add_argument("--alone", action="store_true", help="run graphflow without the peers")
+    parser.add_argument("--freeze", action="store_true", help="call gc.freeze() after every library's warm-up")
     parser.add_argument("rows", nargs="*", type=parse_workload, metavar="WORKLOAD[=N]")
     args = parser.parse_intermixed_args()
     venvs = args.venvs.absolute()
@@ -133,7 +134,7 @@ def main() -> None:
         for name, script in ({} if args.alone else scripts).items()
     }
     commands["graphflow"] = [sys.executable, str(HERE / "with_graphflow.py")]
-    env = environment(venvs)
+    env = environment(venvs) | ({FREEZE: "1"} if args.freeze else {})
 
     header = ["µs per unit", *commands, "against the fastest peer"]
     print_row(header)

@@ -20,6 +20,7 @@ import argparse
 import asyncio
 import gc
 import json
+import os
 import resource
 import sys
 import tempfile
@@ -40,6 +41,9 @@ MESSAGE_BYTES = 1024
 WARM_UP_SIZE = 5
 REPEATS = 3
 REPEAT_BUDGET_SECONDS = 10.0
+
+FREEZE = "BENCHMARK_FREEZE"
+"""With this variable set, the collection before each run does not walk, and so load, all that was imported."""
 
 RESOURCES = AsyncExitStack()
 """Closed after timing and before the bytes on disk are counted."""
@@ -115,6 +119,8 @@ async def _trial(workload: Workload, setup: Setup, n: int, repeats: int) -> tupl
 
 async def _measure(workload: Workload, setup: Setup, n: int) -> dict[str, float]:
     await _trial(workload, setup, min(n, WARM_UP_SIZE), 1)
+    if os.environ.get(FREEZE):
+        gc.freeze()
     times: list[float] = []
     disk_bytes = 0
     while _keep_going(times, REPEATS):
