@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Journal:
     """`first` is the number that the run's first record has in the session. `records` are those replayed so far."""
 
-    __slots__ = ("_repeats", "_run", "bytes_written", "confirm", "encoder", "first", "lease", "published", "records")
+    __slots__ = ("_encoder", "_repeats", "_run", "bytes_written", "confirm", "first", "lease", "published", "records")
 
     def __init__(self, run: RunScope, lease: Lease, first: int, records: list[Record], encoder: Encoder | None) -> None:
         self.lease = lease
@@ -28,15 +28,15 @@ class Journal:
         self.bytes_written = 0
         self.published = len(records)
         self._run = run
-        self.encoder = encoder
+        self._encoder = encoder
         self._repeats = None if encoder is None else Repeats()
         self.confirm: Callable[[], Awaitable[None] | None] | None = getattr(lease, "confirm", None)
         """That of an `ExpiringLease`."""
 
     def encode(self, record: Record, execution: Execution | None = None) -> Payload:
         """Raises `RecordError` if the record would not read back the same. Append it before encoding another."""
-        if self.encoder is not None:
-            return self.encoder.encode(record, execution)
+        if self._encoder is not None:
+            return self._encoder.encode(record, execution)
         # The error's traceback leads to the lease, and a store in memory keeps a session while its lease lives.
         return replace(record, error=None) if type(record) is Failed else record
 

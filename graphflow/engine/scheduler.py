@@ -249,7 +249,7 @@ class Scheduler:
                         break  # it was cancelled, and caught the cancellation
                     if type(record) is Finished and (len(record.sent) != 1 or machine.live > self._width):
                         self._make_way(record.sent, execution.site.layout)
-                    payload = record if journal.encoder is None else journal.encoder.encode(record, execution)
+                    payload = journal.encode(record, execution)
                 except (Exception, asyncio.CancelledError) as error:
                     if not execution.active or is_over():
                         break
