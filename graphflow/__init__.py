@@ -45,14 +45,17 @@ if TYPE_CHECKING:
     from graphflow.agents.flows import SingleFlow as SingleFlow
     from graphflow.agents.function_flow import FlowCallable as FlowCallable
     from graphflow.agents.function_flow import FlowContext as FlowContext
+    from graphflow.agents.lite_llm import LiteLlm as LiteLlm
     from graphflow.agents.stand_in import StandIn as StandIn
     from graphflow.agents.tools.agent_tool import AgentTool as AgentTool
+    from graphflow.agents.tools.artifacts import load_artifacts as load_artifacts
     from graphflow.agents.tools.base import BaseTool as BaseTool
     from graphflow.agents.tools.base import BaseToolset as BaseToolset
     from graphflow.agents.tools.function import AsyncFunctionTool as AsyncFunctionTool
     from graphflow.agents.tools.function import FunctionTool as FunctionTool
     from graphflow.agents.tools.function import LongRunningFunctionTool as LongRunningFunctionTool
     from graphflow.agents.tools.function import exit_loop as exit_loop
+    from graphflow.agents.tools.function import transfer_to_agent as transfer_to_agent
     from graphflow.agents.tools.mcp import MCPToolset as MCPToolset
     from graphflow.agents.tools.mcp import McpToolset as McpToolset
     from graphflow.agents.tools.mcp_connection import McpError as McpError
@@ -152,7 +155,9 @@ _NAMES = {
     "agents.stand_in": "StandIn",
     "agents.tools.agent_tool": "AgentTool",
     "agents.tools.base": "BaseTool BaseToolset",
-    "agents.tools.function": "AsyncFunctionTool FunctionTool LongRunningFunctionTool exit_loop",
+    "agents.tools.function": "AsyncFunctionTool FunctionTool LongRunningFunctionTool exit_loop transfer_to_agent",
+    "agents.tools.artifacts": "load_artifacts",
+    "agents.lite_llm": "LiteLlm",
     "resources.llm": "Llm",
     "engine.faults": "FlowChanged LimitError StateConflict StateError",
     "engine.state": "State",

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from graphflow.agents.tools.provider import ProviderTool
     from graphflow.resources.model_calls import Model
 
+    StaticInstruction = str | types.Part | types.Content | list[str | types.Part]
+
 InstructionProvider = Callable[["InvocationContext"], str | Awaitable[str]]
 Callbacks = Callable[..., Any] | Sequence[Callable[..., Any]] | None
 """A function, or several: the first to return a value ends the chain."""
@@ -38,6 +40,7 @@ class AgentOptions(TypedDict, total=False):
     model: Model | None
     instruction: str | InstructionProvider | None
     global_instruction: str | InstructionProvider | None
+    static_instruction: StaticInstruction | None
     description: str
     tools: Sequence[Callable[..., Any] | BaseTool | BaseToolset | ProviderTool]
     children: Sequence[Flow]
@@ -63,17 +66,20 @@ class AgentOptions(TypedDict, total=False):
     after_model_callback: Callbacks
     before_tool_callback: Callbacks
     after_tool_callback: Callbacks
+    on_model_error_callback: Callbacks
+    on_tool_error_callback: Callbacks
 
 
 class BaseAgent:
     """What every agent has. A subclass may give any attribute another default in its class body."""
 
     # In slots, so that `vars` holds only what the user has set, which is how a later change is noticed.
-    __slots__ = ("__dict__", "__weakref__", "_compiled", "scopes", "source")
+    __slots__ = ("__dict__", "__weakref__", "_compiled", "parent_agent", "scopes", "source")
 
     model: Model | None = None
     instruction: str | InstructionProvider | None = None
     global_instruction: str | InstructionProvider | None = None
+    static_instruction: StaticInstruction | None = None
     description: str = ""
     flow: FlowName | BaseFlow | FlowCallable = "auto"
     max_iterations: int | None = None
@@ -96,6 +102,8 @@ class BaseAgent:
     after_model_callback: Callbacks = None
     before_tool_callback: Callbacks = None
     after_tool_callback: Callbacks = None
+    on_model_error_callback: Callbacks = None
+    on_tool_error_callback: Callbacks = None
     tools: list[Callable[..., Any] | BaseTool | BaseToolset | ProviderTool]
     children: list[Flow]
 
@@ -104,6 +112,8 @@ class BaseAgent:
     def __init__(self, name: str, **options: Unpack[AgentOptions]) -> None:
         self.source = hints.caller()
         self._compiled: Compiled | None = None
+        self.parent_agent: BaseAgent | None = None
+        """Of an agent that is in several trees, its parent in the one that was last made or compiled."""
         self.name = name
         for option in options.keys() - AgentOptions.__optional_keys__:
             known = sorted(AgentOptions.__optional_keys__)
@@ -119,6 +129,9 @@ class BaseAgent:
         # Postponed annotations can name local classes, which are gone by the time that the tree is compiled.
         functions = filter(callable, self.tools) if isinstance(self.tools, list) else ()
         self.scopes = [scope for each in functions for scope in hints.local_scopes(each)]
+        for child in self.children if isinstance(self.children, list) else ():
+            if isinstance(child, BaseAgent):
+                child.parent_agent = self
 
     @property
     def sub_agents(self) -> list[Flow]:

@@ -1,4 +1,4 @@
-"""Calls the user's functions, sync or async, and checks what the six callbacks return."""
+"""Calls the user's functions, sync or async, and checks what the callbacks return."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from graphflow.agents.errors import AgentError
+from graphflow.agents.tools.artifacts import load_artifacts, show_artifacts
 from graphflow.engine.threads import call_plain
 from graphflow.graph import hints
 
@@ -21,6 +22,8 @@ PARAMETERS = {
     "after_model_callback": ("invocation_context", "llm_response"),
     "before_tool_callback": ("invocation_context", "tool", "args", "tool_context"),
     "after_tool_callback": ("invocation_context", "tool", "args", "tool_context", "response"),
+    "on_model_error_callback": ("invocation_context", "llm_request", "error"),
+    "on_tool_error_callback": ("invocation_context", "tool", "args", "tool_context", "error"),
 }
 _ADK_NAMES = {"callback_context": "invocation_context", "tool_response": "response"}
 
@@ -56,9 +59,8 @@ def plan_call(func: Callable[..., Any], offered: tuple[str, ...]) -> dict[str, i
 class Chain:
     """The callbacks of one attribute. The first to return a value ends the chain."""
 
-    def __init__(self, agent: BaseAgent, attribute: str) -> None:
+    def __init__(self, agent: BaseAgent, attribute: str, functions: list[Any]) -> None:
         self._title = f"The {attribute} of {agent.name}"
-        functions = as_list(getattr(agent, attribute))
         self._calls = [(awaitable(each), plan_call(each, PARAMETERS[attribute])) for each in functions]
 
     async def __call__(self, expected: type, *values: Any) -> Any:
@@ -82,8 +84,14 @@ class Hooks:
     """An agent's callbacks; None where it has none."""
 
     def __init__(self, agent: BaseAgent) -> None:
-        chains = (Chain(agent, name) if as_list(getattr(agent, name)) else None for name in PARAMETERS)
-        self.before_agent, self.after_agent, self.before_model, self.after_model, self.before_tool, self.after_tool = (
-            chains
-        )
-        self.sees_tools = bool(self.before_tool or self.after_tool)
+        def chain(attribute: str, *ours: Callable[..., Any]) -> Chain | None:
+            functions = [*ours, *as_list(getattr(agent, attribute))]
+            return Chain(agent, attribute, functions) if functions else None
+
+        loads = any(getattr(each, "func", each) is load_artifacts for each in agent.tools)
+        self.before_agent, self.after_agent = chain("before_agent_callback"), chain("after_agent_callback")
+        self.before_model = chain("before_model_callback", *[show_artifacts] * loads)
+        self.after_model, self.on_model_error = chain("after_model_callback"), chain("on_model_error_callback")
+        self.before_tool, self.after_tool = chain("before_tool_callback"), chain("after_tool_callback")
+        self.on_tool_error = chain("on_tool_error_callback")
+        self.sees_tools = bool(self.before_tool or self.after_tool or self.on_tool_error)

@@ -13,6 +13,7 @@ from graphflow.agents.callbacks import PARAMETERS, as_list, plan_call
 from graphflow.agents.code.base import BaseCodeExecutor
 from graphflow.agents.examples import BaseExampleProvider, Example
 from graphflow.agents.flows import NAMED_FLOWS, BaseFlow, LoopFlow, ModelFlow
+from graphflow.agents.prompts import static_text
 from graphflow.agents.tools.agent_tool import AgentTool
 from graphflow.agents.tools.base import BaseTool, BaseToolset
 from graphflow.agents.tools.provider import ProviderTool
@@ -21,7 +22,7 @@ from graphflow.graph.compiler import MAX_NESTING, flow_name
 from graphflow.graph.policy import Retry, require_positive
 from graphflow.graph.problems import Problem, Source
 from graphflow.graph.text import suggestion
-from graphflow.models import BaseLlm
+from graphflow.models import BaseLlm, ModelError
 from graphflow.resources.deferred import types
 from graphflow.resources.model_calls import faults
 
@@ -36,6 +37,7 @@ _MANAGED = {
 _FOR_MODELS = (
     *("tools", "planning", "code_executor", "examples", "generate_content_config", "retry", "timeout"),
     *("before_model_callback", "after_model_callback", "before_tool_callback", "after_tool_callback"),
+    *("on_model_error_callback", "on_tool_error_callback"),
 )
 
 
@@ -104,6 +106,14 @@ def _is_schema(value: Any) -> bool:
     return isinstance(value, type) and issubclass(value, BaseModel)
 
 
+def _is_text(value: Any) -> bool:
+    try:
+        static_text(value)
+    except ModelError:
+        return False
+    return True
+
+
 def _is_tool(value: Any) -> bool:
     if isinstance(value, AgentTool):
         return hasattr(value.agent, "to_graph")
@@ -124,6 +134,7 @@ _TYPES: dict[str, tuple[Any, str]] = {
     ),
     "instruction": _TEXT_OR_PROVIDER,
     "global_instruction": _TEXT_OR_PROVIDER,
+    "static_instruction": (_is_text, "a text, or a Content of texts; send a file with the user's message"),
     "description": _TEXT,
     "greeting_prompt": _TEXT,
     "output_key": _TEXT,

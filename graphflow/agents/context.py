@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
+from graphflow.agents.errors import AgentError
 from graphflow.agents.events import Call, ContentMessageEvent
 from graphflow.engine.activation import Activation, Provider
 from graphflow.engine.state import State
@@ -23,8 +24,28 @@ if TYPE_CHECKING:
     from graphflow.agents.tree import Member
 
 
+@dataclass(frozen=True, slots=True)
+class SessionView:
+    """`context.session`, under ADK's names."""
+
+    id: str
+    app_name: str
+    user_id: str | None
+    state: State = field(repr=False)
+
+    @property
+    def events(self) -> NoReturn:
+        raise AgentError(
+            "session.events cannot be read during a run. A before_model_callback has the history in "
+            "llm_request.contents, and afterwards the events are in `await runner.session(id)`."
+        )
+
+
 class InvocationContext:
     """One node's view of an agent's turn. What it writes is committed with that node, or not at all."""
+
+    failure: Exception | None = None
+    """In an `on_error` node, the error to raise in place of calling the model or the tool."""
 
     def __init__(self, binding: Binding, activation: Activation) -> None:
         self.binding = binding
@@ -69,6 +90,10 @@ class InvocationContext:
     @property
     def user_id(self) -> str | None:
         return self.activation.run.user
+
+    @property
+    def session(self) -> SessionView:
+        return SessionView(self.session_id, self.activation.run.settings.app, self.user_id, self.state)
 
     @property
     def idempotency_key(self) -> str:
@@ -186,6 +211,19 @@ class EventActions:
     skip_summarization: bool = False
     transfer_to_agent: str | None = None
     escalate: bool = False
+    delta: dict[str, Any] | None = field(default=None, init=False, repr=False)
+    """`state_delta`, which is made only if it is asked for."""
+
+    @property
+    def state_delta(self) -> dict[str, Any]:
+        """Values to put in the state when the call ends."""
+        if self.delta is None:
+            self.delta = {}
+        return self.delta
+
+    @state_delta.setter
+    def state_delta(self, values: dict[str, Any]) -> None:
+        self.delta = values
 
 
 class ToolContext(InvocationContext):
@@ -206,3 +244,15 @@ class ToolContext(InvocationContext):
     def function_call_event_id(self) -> str:
         """Names the model's reply, so the calls of one reply share it."""
         return self.call.event_id
+
+    def request_confirmation(self, **_: Any) -> NoReturn:
+        """ADK's way to ask from inside a tool, which is refused: a wait is a node that comes before the tool's."""
+        raise AgentError(
+            f"{self.call.tool} cannot ask for confirmation while it runs. Remove request_confirmation and "
+            f"tool_confirmation, and give the agent FunctionTool({self.call.tool}, require_confirmation=True), or a "
+            "function of the arguments in place of True: the tool then runs only once the call is approved."
+        )
+
+    @property
+    def tool_confirmation(self) -> NoReturn:
+        self.request_confirmation()

@@ -94,8 +94,9 @@ class AgentCall(ClearedCall):
 class ToolResultEvent(ControlEvent):
     """What the model is told of a call.
 
-    The tool ran if the `outcome` is `ok`, or `error` (it raised `ToolError`). It did not if the call was `invalid` (an
-    unknown tool, or bad arguments), `refused` at its confirmation, or `skipped` by a `before_tool_callback`.
+    The tool ran if the `outcome` is `ok`, or `error` (it raised `ToolError`, or an `on_tool_error_callback` answered
+    for it). It did not if the call was `invalid` (an unknown tool, or bad arguments), `refused` at its confirmation, or
+    `skipped` by a `before_tool_callback`.
     """
 
     agent: str

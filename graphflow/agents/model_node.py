@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from graphflow.agents.context import InvocationContext
 from graphflow.agents.errors import AgentError
 from graphflow.agents.events import CodeEvent, Done, ToolCallEvent
+from graphflow.agents.failures import stand_in_for
 from graphflow.agents.prompts import Prompter
 from graphflow.agents.turns import TURN
 from graphflow.engine.activation import Activation
@@ -84,16 +85,23 @@ async def _ask(
         show = _thoughts_only(show)
     response = None
     if before:
-        request.contents = [messages.private_copy(each) for each in request.contents]
-        request.config = request.config.model_copy(deep=True)
-        response = await before(LlmResponse, context, request)
+        response = await before(LlmResponse, context, _detached(request))
     if response is None:
-        response = await model_calls.call_model(llm, request, activation, None if after else show)
-        if not after:
-            return response
-        assert response.content is not None
-        response = replace(response, content=messages.private_copy(response.content))
-        response = await after(LlmResponse, context, response) or response
+        try:
+            if context.failure is not None:
+                raise context.failure
+            response = await model_calls.call_model(llm, request, activation, None if after else show)
+            if not after:
+                return response
+        except Exception as error:
+            if (on_error := member.hooks.on_model_error) is None:
+                raise
+            given = await stand_in_for(error, on_error, LlmResponse, context, _detached(request))
+            response = check_reply(given, f"a callback of {member.name}")
+        if after:
+            assert response.content is not None
+            response = replace(response, content=messages.private_copy(response.content))
+            response = await after(LlmResponse, context, response) or response
     checked = check_reply(response, f"a callback of {member.name}")
     checked = replace(checked, content=checked.content and messages.private_copy(checked.content))
     for part in checked.parts:
@@ -102,13 +110,23 @@ async def _ask(
     return checked
 
 
+def _detached(request: LlmRequest) -> LlmRequest:
+    """The request, which no longer shares anything with the history or with other calls."""
+    request.contents = [messages.private_copy(each) for each in request.contents]
+    request.config = request.config.model_copy(deep=True)
+    return request
+
+
 def _thoughts_only(show: OnChunk) -> OnChunk:
     return lambda text, thought: thought and show(text, True)
 
 
 def _calls(activation: Activation, chat: Chat, content: types.Content) -> list[ToolCallEvent]:
     """If the reply calls tools, log it, with an id of its own on every call."""
-    event_id = f"{chat.thread}-{chat.turn}-{activation.execution.key[2]}"
+    execution = activation.execution
+    if execution.handling is not None:  # an `on_error` node has a count of its own, which would repeat the model's ids
+        execution = execution.handling.execution
+    event_id = f"{chat.thread}-{chat.turn}-{execution.key[2]}"
     calls: dict[str, ToolCallEvent] = {}
     parts, has_changed = [], False
     for part in content.parts or ():

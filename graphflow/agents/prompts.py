@@ -32,6 +32,7 @@ class Prompter:
     def __init__(self, member: Member, tools: Sequence[BaseTool], targets: Sequence[Member], plans: bool) -> None:
         agent = member.agent
         self._member, self._tools, self._plans = member, tools, plans
+        self._static = static_text(agent.static_instruction)
         self._given = [each for each in (member.global_instruction, agent.instruction) if each]
         self._provider = agent.examples if isinstance(agent.examples, BaseExampleProvider) else None
         self._is_constant = self._provider is None and all(
@@ -66,7 +67,7 @@ class Prompter:
         return config.model_copy(update={"system_instruction": await self._instruction(context)})
 
     async def _instruction(self, context: InvocationContext) -> str:
-        texts = []
+        texts = [self._static]
         for each in self._given:
             text = templates.expand(each, context) if isinstance(each, str) else await awaitable(each)(context)
             if not isinstance(text, str):
@@ -93,6 +94,15 @@ class Prompter:
             config.response_json_schema = agent.output_schema.model_json_schema()
             config.response_mime_type = "application/json"
         return config
+
+
+def static_text(instruction: object) -> str:
+    """Raises `ModelError` if there is more than text in it."""
+    if instruction is None or isinstance(instruction, str):
+        return instruction or ""
+    from graphflow.models.config import paragraphs  # it imports google.genai
+
+    return paragraphs(instruction)
 
 
 def _transfer_guide(member: Member, targets: Sequence[Member]) -> str:

@@ -16,7 +16,7 @@ class StandIn:
 
     It is asked in place of a function tool's function, a `BaseTool`'s `run_async`, an MCP call and a code executor.
     Confirmation, callbacks, argument validation and the history stay real. It is not asked about tools that have no
-    outside effect (`tool.is_internal`: `transfer_to_agent` and `exit_loop`), nor about an `AgentTool`, whose own model
+    outside effect (`tool.is_internal`, such as `transfer_to_agent`), nor about an `AgentTool`, whose own model
     and tools are replaced. `proceed()` does the real thing, and `context.activation` is the node's attempt.
 
     A tool's node has `meta["tool"]` and `meta["agent"]`, and its event parameter is `call`. For generating values a

@@ -10,7 +10,7 @@ from graphflow.agents.agent import BaseAgent, InstructionProvider
 from graphflow.agents.callbacks import Hooks
 from graphflow.agents.flows import AutoFlow, BaseFlow, ModelFlow, flow_of
 from graphflow.agents.tools.base import BaseTool, BaseToolset
-from graphflow.agents.tools.function import FunctionTool
+from graphflow.agents.tools.function import FunctionTool, transfer_to_agent
 from graphflow.agents.tools.provider import ProviderTool
 from graphflow.graph.compiler import flow_name
 from graphflow.graph.model import Flow
@@ -27,6 +27,8 @@ class Member:
         self.agent = flow if isinstance(flow, BaseAgent) else _stand_in(flow, parent)
         self.name = str.__str__(self.agent.name)  # the value, if it is a member of an enum
         self.parent = parent
+        if parent:
+            self.agent.parent_agent = parent.agent  # it may have been appended to `children`
         self.root: Member = parent.root if parent else self
         above = parent or caller
         self.model: Model | None = self.agent.model or (above.model if above else None)
@@ -43,6 +45,8 @@ class Member:
     def tools(self) -> list[BaseTool]:
         tools: list[BaseTool] = []
         for each in self.agent.tools:
+            if each is transfer_to_agent and self.is_auto and self.relatives:
+                continue  # its flow offers a tool of that name, which also lists the targets
             if isinstance(each, BaseToolset):
                 tools += each.get_tools()
             elif not isinstance(each, ProviderTool):

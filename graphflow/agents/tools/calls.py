@@ -22,6 +22,7 @@ from graphflow.agents.events import (
     Outcome,
     ToolResultEvent,
 )
+from graphflow.agents.failures import stand_in_for
 from graphflow.agents.stand_in import StandIn
 from graphflow.agents.tools.agent_tool import AgentTool
 from graphflow.agents.tools.base import BaseTool, InvalidArguments
@@ -46,11 +47,19 @@ async def run_tool(tool: BaseTool, call: Call, context: InvocationContext, **res
         before = hooks.before_tool
         if before is None or (response := await before(dict, context, tool, args, inner)) is None:
             valid = tool.validate(args, supplied)
-            if supplied and (stand_in := supplied.get(StandIn)) and not tool.is_internal:
-                response = await stand_in.call_tool(tool, valid, inner, partial(tool.invoke, valid, inner))
-            else:
-                response = await tool.invoke(valid, inner)
-            outcome = "ok"
+            try:
+                if context.failure is not None:
+                    raise context.failure
+                if supplied and (stand_in := supplied.get(StandIn)) and not tool.is_internal:
+                    response = await stand_in.call_tool(tool, valid, inner, partial(tool.invoke, valid, inner))
+                else:
+                    response = await tool.invoke(valid, inner)
+                outcome = "ok"
+            except Exception as error:
+                if hooks.on_tool_error is None:
+                    raise
+                response = await stand_in_for(error, hooks.on_tool_error, dict, context, tool, args, inner)
+                outcome = "error"
     except ToolError as error:
         response, outcome = _failure(error)
     return await _conclude(tool, args, inner, context, response, outcome)
@@ -63,7 +72,9 @@ async def open_agent(tool: AgentTool, call: Call, context: InvocationContext) ->
     try:
         before = context.member.hooks.before_tool
         if not before or (response := await before(dict, context, tool, args, inner)) is None:
-            actions = {name: value for name, value in asdict(inner.actions).items() if value}
+            if inner.actions.delta:
+                context.state.update(inner.actions.delta)
+            actions = {name: value for name, value in asdict(inner.actions).items() if value and name != "delta"}
             fields: dict[str, Any] = {**vars(call), "args": _as_json(tool, tool.validate(args)), "actions": actions}
             return AgentCall(**fields)
     except ToolError as error:
@@ -76,9 +87,24 @@ async def enter_agent(tool: AgentTool, call: Call, context: InvocationContext) -
 
 
 async def leave_agent(tool: AgentTool, ending: ControlEvent, call: Call, context: InvocationContext) -> ToolResultEvent:
+    return await _conclude(tool, _own(call.args), _reopened(call, context), context, tool.response(ending), "ok")
+
+
+async def fail_agent(tool: AgentTool, call: Call, context: InvocationContext) -> ToolResultEvent:
+    """In place of `leave_agent`, if the sub-graph has failed and the agent has an `on_tool_error_callback`."""
+    inner, args, chain = _reopened(call, context), _own(call.args), context.member.hooks.on_tool_error
+    assert context.failure is not None and chain is not None
+    try:
+        response = await stand_in_for(context.failure, chain, dict, context, tool, args, inner)
+    except ToolError as error:
+        response, _ = _failure(error)
+    return await _conclude(tool, args, inner, context, response, "error")
+
+
+def _reopened(call: Call, context: InvocationContext) -> ToolContext:
     inner = ToolContext(context, call, {})
     inner.actions = EventActions(**getattr(call, "actions", {}))
-    return await _conclude(tool, _own(call.args), inner, context, tool.response(ending), "ok")
+    return inner
 
 
 async def ask(tool: BaseTool, call: Call, context: InvocationContext) -> ControlEvent:
@@ -154,6 +180,8 @@ async def _conclude(
     if after := member.hooks.after_tool:
         replacement = await after(dict, context, tool, args, inner, response)
         response = _as_json(tool, response if replacement is None else replacement)
+    if actions.delta is not None:
+        context.state.update(actions.delta)
     if target := actions.transfer_to_agent:
         if target not in member.holders and target != member.name:
             hint = suggestion(target, member.holders)

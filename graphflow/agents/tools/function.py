@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 from graphflow.agents.callbacks import awaitable
 from graphflow.agents.context import ToolContext
+from graphflow.agents.tools.artifacts import load_artifacts
 from graphflow.agents.tools.base import BaseTool, Supplied, ToolOptions
 from graphflow.agents.tools.parameters import Parameters
 from graphflow.graph import hints
@@ -39,7 +40,7 @@ class FunctionTool(BaseTool):
         super().__init__(name, description or inspect.cleandoc(described or ""), **options)
         self.func = func
         self.source = hints.defined_at(func) or self.source
-        self.is_internal = func is exit_loop
+        self.is_internal = func is exit_loop or func is transfer_to_agent or func is load_artifacts
         self._call = awaitable(func)
         self._parameters: Parameters = Parameters(self.name, func, [*scopes, *hints.local_scopes(func)])
         self.takes_context = bool(self._parameters.contexts)
@@ -96,3 +97,8 @@ async def exit_loop(tool_context: ToolContext, reason: str = "") -> str:
     """End the loop. Call this only when your instructions say that the work is done."""
     tool_context.actions.escalate = True
     return reason
+
+
+def transfer_to_agent(agent_name: str, tool_context: ToolContext) -> None:
+    """Hand the conversation to the agent of that name, which then answers the user in your place."""
+    tool_context.actions.transfer_to_agent = agent_name
