@@ -31,6 +31,7 @@ from graphflow.graph.routing import OutputError
 from graphflow.graph.text import type_names
 
 _NO_LIMIT = 2**62
+_new = object.__new__
 
 
 class Attempts:
@@ -74,7 +75,12 @@ class Attempts:
             return self._handled(execution, value)
         sent, clock = site.router.route(value), self._clock
         effects = None if self._activation is None else self._activation.close()
-        return Finished(execution.key, self._began, clock(), sent, effects)
+        record = _new(Finished)  # and not by its `__init__`, which costs a fortieth of a step
+        record.key, record.began, record.at = execution.key, self._began, clock()
+        record.sent, record.effects = sent, effects
+        record.stands_in = record.echo = False
+        record.then = ()
+        return record
 
     def failed(self, execution: Execution, error: BaseException) -> Failed:
         effects = self._activation.close(has_failed=True) if self._activation else None

@@ -93,7 +93,7 @@ class Machine:
             self._retire(execution)
         else:
             self._handled(execution, execution.handling, record)
-        if not frame.live:
+        if frame.parent is not None:
             self._settle(frame)
         self.position += 1
         return ready
@@ -132,7 +132,7 @@ class Machine:
             cause = parent.copy()
             cause.flight = cause.trail = None
         self._begin(frame, sent, cause, frame.layout.root)
-        if not frame.live:
+        if parent:
             self._settle(frame)
         return frame
 
@@ -234,7 +234,7 @@ class Machine:
     def _stop(self, frame: Frame, winner: Execution | None) -> None:
         """Cancel what could lead to another stop. A handler goes with the node whose failure it has."""
         frame.unwanted = unwanted = frame.unwanted or []
-        for each in list(frame.live.values()):
+        for each in [*frame.live.values()]:
             subject = each.handling.execution if each.handling else each
             if subject is not winner and not subject.site.is_side:
                 self._cancel(each)

@@ -33,16 +33,7 @@ class _Route:
     known: dict[Hashable, tuple[Edge, ...]]
     """The edges taken for those values before, so that a hundred guards cost no more than one."""
     given: set[str] | None = None
-    """The `model_fields_set` of its first event."""
-
-    def send(self, event: ControlEvent) -> Sent:
-        # The journal keeps every event, and that set is half of a small one. Frozen events can share it.
-        if (given := event.__pydantic_fields_set__) is not self.given:
-            if given == self.given:
-                _set_given(event, self.given)
-            elif self.given is None and event.model_config.get("frozen"):
-                self.given = given
-        return self.outlet, event, self.fixed or _guarded(self, event)
+    """The `model_fields_set` of the first event that was returned by itself."""
 
 
 class Router:
@@ -62,7 +53,10 @@ class Router:
         """Raises `OutputError`, or whatever a guard raises."""
         route = self._singles.get(type(value))
         if route is not None:
-            return (route.send(value),)
+            # The journal keeps every event, and this set is half of a small one. Frozen events can share it.
+            if (given := value.__pydantic_fields_set__) is not route.given and given == route.given:
+                _set_given(value, route.given)
+            return ((route.outlet, value, route.fixed or _guarded(route, value)),)
         if type(value) is list and (known := self._lists.get(frozenset(map(type, value)))) is not None:
             return self._send(known, value)
         if value is None and None in self.node.shapes:
@@ -80,7 +74,8 @@ class Router:
         if outlets[shape].many:
             self._lists[frozenset(map(type, value))] = shape
             return self._send(shape, value)
-        self._singles[type(value)] = self._route(shape, type(value))
+        route = self._singles[type(value)] = self._route(shape, type(value))
+        route.given = value.__pydantic_fields_set__ if value.model_config.get("frozen") else None
         return self._send(shape, (value,))
 
     def allows(self, value: Any) -> bool:
@@ -158,7 +153,7 @@ class Router:
             if route is None or type(event) is not last:
                 last = type(event)
                 route = self._route(outlet, last)
-            sent.append(route.send(event))
+            sent.append((outlet, event, route.fixed or _guarded(route, event)))
         return sent or [(outlet, None, ())]
 
     def _route(self, outlet: int, event: type) -> _Route:

@@ -63,16 +63,17 @@ async def test_each_event_keeps_which_of_its_fields_were_given():
     class Thawed(Frozen):
         model_config = ConfigDict(frozen=False)
 
-    async def emit(go: Go) -> list[Frozen]:
-        return [Frozen(a=1), Frozen(b=1), Frozen(a=2), Frozen(), Thawed(a=1), Thawed(a=2)]
+    events = [Frozen(a=1), Frozen(b=1), Frozen(a=2), Frozen(), Thawed(a=1), Thawed(a=2)]
+    unsent = iter(events)
 
-    async def end(events: list[Frozen]) -> StopEvent:
-        assert events[0].model_copy(update={"b": 1}).model_fields_set == {"a", "b"}
-        events[4].b = 1
-        events[0].model_fields_set.clear()
-        return StopEvent(result=["".join(sorted(each.model_fields_set)) for each in events])
+    async def emit(event: Go | Frozen) -> Frozen | StopEvent:
+        return next(unsent, StopEvent())
 
-    assert (await graphflow.run(flow(emit, end), Go())).output.result == ["a", "b", "a", "", "ab", "a"]
+    await graphflow.run(flow(emit), Go())
+    assert events[0].model_copy(update={"b": 1}).model_fields_set == {"a", "b"}
+    events[4].b = 1
+    events[0].model_fields_set.clear()
+    assert ["".join(sorted(each.model_fields_set)) for each in events] == ["a", "b", "a", "", "ab", "a"]
 
 
 async def test_a_name_that_is_a_member_of_an_enum_reaches_models_as_its_value():
