@@ -100,21 +100,27 @@ class _Races:
             return merge.kind == "twice"
         top = tree.parent[merge]
         arcs: dict[Vertex, list[Vertex]] = defaultdict(list)
+        way: dict[Vertex, list[Vertex]] = {}
 
         def back(vertex: Vertex) -> list[Vertex]:
             causes = [] if vertex is top else self._causes_of(vertex)
             if not all(tree.covers(top, each) for each in causes):
                 causes = tree.before[vertex]
-            found = [each for each in causes if not tree.covers(merge, each)]
-            for each in found:
+            way[vertex] = [each for each in causes if not tree.covers(merge, each)]
+            for each in way[vertex]:
                 arcs[each].append(vertex)
-            return found
+            return way[vertex]
 
-        way = list(walk([merge], back))
-        return any(
-            (each.kind in ("item", "twice") and each is not top and each is not merge) or any_together(each, arcs[each])
-            for each in way
-        )
+        widening = {
+            each
+            for each in list(walk([merge], back))
+            if (each.kind in ("item", "twice") and each not in (top, merge)) or any_together(each, arcs[each])
+        }
+        # A collector runs once per pass through its key, however wide the flow gets between there and its list.
+        for collector in (each for each in way if isinstance(each, Step) and each is not top):
+            if widening and way[collector] != tree.before[collector]:
+                widening &= _leading_around(collector, [merge, tree.parent[collector]], way)
+        return bool(widening)
 
     def _causes_of(self, vertex: Vertex) -> list[Vertex]:
         """What comes just before it. For a collector that is where its list starts, since it is skipped otherwise."""
@@ -186,3 +192,8 @@ class _Races:
         for _ in walk([step], back):
             pass
         return arcs
+
+
+def _leading_around(avoided: Vertex, ends: list[Vertex], causes: dict[Vertex, list[Vertex]]) -> set[Vertex]:
+    """The vertices that lead to one of the ends without passing the avoided one."""
+    return set(walk(ends, lambda vertex: () if vertex is avoided else causes.get(vertex, ())))
