@@ -18,7 +18,7 @@ F = TypeVar("F", bound="asyncio.Future[Any]")
 PATIENCE = 0.002
 PAUSE = 0.0003
 
-thread_watcher: ContextVar[Callable[[asyncio.Future[Any]], None]] = ContextVar("thread_watcher")
+thread_watcher: ContextVar[Callable[[asyncio.Future[Any]], None] | None] = ContextVar("thread_watcher")
 """Told of each future that a thread is to complete, so that a virtual clock can wait for it."""
 
 

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Self, cast
 
 from graphflow.engine.activation import Listener
+from graphflow.engine.courtesy import thread_watcher
 from graphflow.engine.journal import Journal
 from graphflow.engine.records import Effects, Ended, Record, Resumed, Started
 from graphflow.engine.scheduler import Scheduler
@@ -212,6 +213,7 @@ class LiveRun:
 
     def _poll_later(self, interval: Callable[[], float]) -> None:
         async def look() -> None:
+            thread_watcher.set(None)  # a virtual clock that waited for every look would take real time
             await self.answers.deliver_inbox()
             self._poll_later(interval)
 

@@ -80,3 +80,16 @@ def test_a_store_holds_the_clock_while_it_commits(sqlite_url):
         return asyncio.get_running_loop().time()
 
     assert run_virtual(main()) == 0
+
+
+def test_a_year_on_a_store_does_not_wait_for_each_look_at_the_inbox(sqlite_url):
+    async def node(start: StartEvent) -> StopEvent:
+        await asyncio.sleep(365 * 86400)
+        return StopEvent()
+
+    async def main():
+        async with Runner(GraphBuilder("one").add_node(node), store=sqlite_url) as runner:
+            await runner.run(StartEvent())
+        return asyncio.get_running_loop().time()
+
+    assert run_virtual(main()) == pytest.approx(365 * 86400)
