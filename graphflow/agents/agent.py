@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypedDict, Unpack
 
 from pydantic import BaseModel
@@ -32,6 +33,9 @@ Callbacks = Callable[..., Any] | Sequence[Callable[..., Any]] | None
 """A function, or several: the first to return a value ends the chain."""
 
 FlowName = Literal["auto", "single", "sequential", "loop", "parallel"]
+
+PARENTS: ContextVar[dict[int, BaseAgent | None]] = ContextVar("parents")
+"""Each agent's parent, by its `id`, in the tree of the node that is running. It is set only where trees differ."""
 
 
 class AgentOptions(TypedDict, total=False):
@@ -74,7 +78,7 @@ class BaseAgent:
     """What every agent has. A subclass may give any attribute another default in its class body."""
 
     # In slots, so that `vars` holds only what the user has set, which is how a later change is noticed.
-    __slots__ = ("__dict__", "__weakref__", "_compiled", "parent_agent", "scopes", "source")
+    __slots__ = ("__dict__", "__weakref__", "_compiled", "_parent", "scopes", "source")
 
     model: Model | None = None
     instruction: str | InstructionProvider | None = None
@@ -112,8 +116,6 @@ class BaseAgent:
     def __init__(self, name: str, **options: Unpack[AgentOptions]) -> None:
         self.source = hints.caller()
         self._compiled: Compiled | None = None
-        self.parent_agent: BaseAgent | None = None
-        """Of an agent that is in several trees, its parent in the one that was last made or compiled."""
         self.name = name
         for option in options.keys() - AgentOptions.__optional_keys__:
             known = sorted(AgentOptions.__optional_keys__)
@@ -132,6 +134,29 @@ class BaseAgent:
         for child in self.children if isinstance(self.children, list) else ():
             if isinstance(child, BaseAgent):
                 child.parent_agent = self
+
+    @property
+    def parent_agent(self) -> BaseAgent | None:
+        """Of an agent in several trees: from `context.agent`, its parent in that run's; else in the latest one."""
+        latest: BaseAgent | None = getattr(self, "_parent", None)
+        return PARENTS.get({}).get(id(self), latest)
+
+    @parent_agent.setter
+    def parent_agent(self, parent: BaseAgent | None) -> None:
+        self._parent = parent
+
+    def __getstate__(self) -> Any:
+        """A copy holds what is under the agent, and not what is above it."""
+        state: Any = super().__getstate__()
+        return state[0], {name: value for name, value in state[1].items() if name != "_parent"}
+
+    def __setstate__(self, state: Any) -> None:
+        vars(self).update(state[0] or {})
+        for name, value in state[1].items():
+            setattr(self, name, value)
+        for child in self.children if isinstance(self.children, list) else ():
+            if isinstance(child, BaseAgent) and not hasattr(child, "_parent"):  # a shallow copy only shares them
+                child._parent = self
 
     @property
     def sub_agents(self) -> list[Flow]:

@@ -88,9 +88,10 @@ class Hooks:
             functions = [*ours, *as_list(getattr(agent, attribute))]
             return Chain(agent, attribute, functions) if functions else None
 
-        loads = any(getattr(each, "func", each) is load_artifacts for each in agent.tools)
+        loaders = [each for each in agent.tools if getattr(each, "func", each) is load_artifacts]
+        shows = [partial(show_artifacts, getattr(each, "name", load_artifacts.__name__)) for each in loaders[:1]]
         self.before_agent, self.after_agent = chain("before_agent_callback"), chain("after_agent_callback")
-        self.before_model = chain("before_model_callback", *[show_artifacts] * loads)
+        self.before_model = chain("before_model_callback", *shows)
         self.after_model, self.on_model_error = chain("after_model_callback"), chain("on_model_error_callback")
         self.before_tool, self.after_tool = chain("before_tool_callback"), chain("after_tool_callback")
         self.on_tool_error = chain("on_tool_error_callback")

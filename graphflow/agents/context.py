@@ -44,9 +44,6 @@ class SessionView:
 class InvocationContext:
     """One node's view of an agent's turn. What it writes is committed with that node, or not at all."""
 
-    failure: Exception | None = None
-    """In an `on_error` node, the error to raise in place of calling the model or the tool."""
-
     def __init__(self, binding: Binding, activation: Activation) -> None:
         self.binding = binding
         self.activation = activation
@@ -60,6 +57,7 @@ class InvocationContext:
 
     @property
     def agent(self) -> BaseAgent:
+        self.member.settle_parents()
         return self.member.agent
 
     @property
@@ -95,7 +93,7 @@ class InvocationContext:
     def session(self) -> SessionView:
         return SessionView(self.session_id, self.activation.run.settings.app, self.user_id, self.state)
 
-    @property
+    @cached_property
     def idempotency_key(self) -> str:
         """The same for every attempt of this node's execution, also after a crash, and for no other."""
         return self.activation.idempotency_key
@@ -140,7 +138,7 @@ class InvocationContext:
         if not isinstance(content, bytes):
             return None if content is None else contents.text_part(content)
         mime_type = self._artifacts.versions(filename)[-1 if version is None else version]["mime_type"]
-        return types.Part.from_bytes(data=content, mime_type=mime_type or "application/octet-stream")
+        return types.Part.from_bytes(data=content, mime_type=mime_type or _type_by_name(filename))
 
     async def list_artifacts(self) -> list[str]:
         return list(self._artifacts)
@@ -164,7 +162,7 @@ class InvocationContext:
                 thread_name(activation.run.run_id, entry.number),
                 frame.number,
                 branch,
-                recalls=self.agent.include_contents != "none",
+                recalls=self.member.agent.include_contents != "none",
                 follows=follows,
                 unfinished=partial(_threads_beside, entry, activation.run.run_id)
                 if is_shared and entry.parent
@@ -175,6 +173,13 @@ class InvocationContext:
 
 CallbackContext = InvocationContext
 ReadonlyContext = InvocationContext
+
+
+def _type_by_name(filename: str) -> str:
+    import mimetypes
+
+    kind, compression = mimetypes.guess_type(filename)
+    return kind if kind and not compression else "application/octet-stream"
 
 
 def _threads_beside(entry: Frame, run_id: str) -> set[str]:
@@ -211,19 +216,8 @@ class EventActions:
     skip_summarization: bool = False
     transfer_to_agent: str | None = None
     escalate: bool = False
-    delta: dict[str, Any] | None = field(default=None, init=False, repr=False)
-    """`state_delta`, which is made only if it is asked for."""
-
-    @property
-    def state_delta(self) -> dict[str, Any]:
-        """Values to put in the state when the call ends."""
-        if self.delta is None:
-            self.delta = {}
-        return self.delta
-
-    @state_delta.setter
-    def state_delta(self, values: dict[str, Any]) -> None:
-        self.delta = values
+    state_delta: dict[str, Any] = field(default_factory=dict)
+    """Values to put in the state when the call ends."""
 
 
 class ToolContext(InvocationContext):

@@ -159,14 +159,9 @@ class FlowBuilder(TreeBuilder):
 
     def add_model(self, *, offer_transfer: bool = False) -> str:
         """Add the agent's model and tools, which end its turn. Returns the node to send a `Turn` to."""
-        from graphflow.agents.error_nodes import add_error_node
         from graphflow.agents.model_loop import add_model_loop
 
-        earlier = len(self._nodes)
-        first = add_model_loop(self, self.member.relatives if offer_transfer else [])
-        for node in self._nodes[earlier:]:
-            add_error_node(self, node.name, node.target, node.options)
-        return first
+        return add_model_loop(self, self.member.relatives if offer_transfer else [])
 
     def may_end_with(self, ending: EventType, *, possible: bool = False) -> None:
         """Say that a `Done` of yours may escalate (`EscalationEvent`) or transfer (`TransferEvent`)."""

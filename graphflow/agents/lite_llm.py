@@ -25,5 +25,6 @@ def LiteLlm(model: str, *, api_key: str | None = None, api_base: str | None = No
         )
     provider: Any = provider_class(_PROVIDERS[vendor])
     options = {"vertex": False} if vendor != "openai" else {"base_url": api_base}  # these prefixes never mean Vertex
+    name = model if vendor == "openai" else name  # that provider takes its own prefix off, once
     llm: BaseLlm = provider(name, api_key=api_key, **options)
     return llm

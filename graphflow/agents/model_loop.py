@@ -12,7 +12,9 @@ from pydantic import BaseModel
 from graphflow.agents import model_node, turns
 from graphflow.agents.code.node import run_code
 from graphflow.agents.context import InvocationContext
+from graphflow.agents.error_nodes import handle_model
 from graphflow.agents.events import CodeEvent, Done, ToolCallEvent, ToolResultEvent, TransferEvent, Turn
+from graphflow.agents.failures import NodeFunction, followed
 from graphflow.agents.prompts import Prompter
 from graphflow.agents.tools.transfer import TransferTool
 from graphflow.agents.tools.wiring import ToolWiring
@@ -37,16 +39,21 @@ def add_model_loop(builder: FlowBuilder, targets: Sequence[Member]) -> str:
     as_model: FrontEndOptions = {**common, "kind": "llm", "retry": _retry(agent.retry), "timeout": agent.timeout}
     as_model["meta"] = {"agent": agent, "model": member.model}
 
+    def add_llm(name: str, func: NodeFunction, prompter: Prompter, outputs: list[Any]) -> None:
+        run: NodeFunction = partial(func, prompter)
+        run = followed(run) if member.hooks.on_model_error else run
+        builder.add_node(typed(run, outputs, event=Turn, context=InvocationContext), name, **as_model)
+        if member.hooks.on_model_error:
+            handle_model(builder, name, func, prompter, outputs)
+
     first = model = builder.free_name("model")
     if agent.planning:
         first = builder.free_name("plan")
-        planner = partial(model_node.plan, Prompter(member, tools, targets, True))
-        builder.add_node(typed(planner, [Turn], event=Turn, context=InvocationContext), first, **as_model)
+        add_llm(first, model_node.plan, Prompter(member, tools, targets, True), [Turn])
         builder.add_edge(first, model)
     outputs: list[Any] = [list[ToolCallEvent], Done]
     outputs += [Turn] * bool(agent.output_schema) + [CodeEvent] * bool(executor)
-    replier = partial(model_node.reply, Prompter(member, tools, targets, False))
-    builder.add_node(typed(replier, outputs, event=Turn, context=InvocationContext), model, **as_model)
+    add_llm(model, model_node.reply, Prompter(member, tools, targets, False), outputs)
     builder.add_edge(model, END, on=Done)
     if agent.output_schema:
         builder.add_edge(model, model, on=Turn, possible=True)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 from pydantic import ValidationError
 
 from graphflow.agents.context import InvocationContext
 from graphflow.agents.errors import AgentError
 from graphflow.agents.events import CodeEvent, Done, ToolCallEvent
-from graphflow.agents.failures import stand_in_for
+from graphflow.agents.failures import call_begins, call_ends
 from graphflow.agents.prompts import Prompter
 from graphflow.agents.turns import TURN
 from graphflow.engine.activation import Activation
@@ -30,19 +30,23 @@ _REJECTED = -1
 """The `index` of a message that sends an answer back for not fitting the schema."""
 
 
-async def plan(prompter: Prompter, event: ControlEvent, context: InvocationContext) -> ControlEvent:
+async def plan(
+    prompter: Prompter, event: ControlEvent, context: InvocationContext, given: LlmResponse | None = None
+) -> ControlEvent:
     activation, chat = context.activation, context.chat
-    response = await _ask(prompter, context, chat, model_calls.shown_by(activation, as_thought=True), False)
+    response = await _ask(prompter, context, chat, model_calls.shown_by(activation, as_thought=True), False, given)
     if response.text:
         chat.add(activation, "private", messages.answer(response.text))
         chat.add(activation, "private", messages.user_content(_CARRY_OUT))
     return TURN
 
 
-async def reply(prompter: Prompter, event: ControlEvent, context: InvocationContext) -> Any:
+async def reply(
+    prompter: Prompter, event: ControlEvent, context: InvocationContext, given: LlmResponse | None = None
+) -> Any:
     agent, activation, chat = context.member.agent, context.activation, context.chat
     show = model_calls.shown_by(activation)
-    response = await _ask(prompter, context, chat, show, agent.output_schema is not None)
+    response = await _ask(prompter, context, chat, show, agent.output_schema is not None, given)
     content = response.content
     assert content is not None
     if calls := _calls(activation, chat, content):
@@ -70,38 +74,58 @@ async def reply(prompter: Prompter, event: ControlEvent, context: InvocationCont
     return _DONE
 
 
+async def stand_in(
+    prompter: Prompter, context: InvocationContext, request: LlmRequest | None, error: Exception
+) -> LlmResponse | None:
+    """What the `on_model_error_callback` gives in place of a failed call. `plan` and `reply` take it as `given`."""
+    member, activation = context.member, context.activation
+    assert member.hooks.on_model_error is not None
+    if request is None:
+        if (llm := model_calls.choose_model(member.model, context.binding, activation)) is None:
+            _no_model(context)
+        request = LlmRequest(llm.model, context.chat.contents(activation), await prompter.config(context))
+    given = await member.hooks.on_model_error(LlmResponse, context, _detached(request), error)
+    return None if given is None else check_reply(given, f"a callback of {member.name}")
+
+
+def _no_model(context: InvocationContext) -> NoReturn:
+    name = context.member.name
+    raise AgentError(f"{name} has no model: set model= on it or on an agent above it, or Runner(model=...)")
+
+
 async def _ask(
-    prompter: Prompter, context: InvocationContext, chat: Chat, show: OnChunk | None, withhold: bool
+    prompter: Prompter,
+    context: InvocationContext,
+    chat: Chat,
+    show: OnChunk | None,
+    withhold: bool,
+    response: LlmResponse | None,
 ) -> LlmResponse:
     """The model's reply, or a callback's. With `withhold` only its thoughts are shown."""
     member, activation = context.member, context.activation
-    before, after = member.hooks.before_model, member.hooks.after_model
-    llm = model_calls.choose_model(member.model, context.binding, activation)
-    if llm is None:
-        raise AgentError(f"{member.name} has no model: set model= on it or on an agent above it, or Runner(model=...)")
-    said = chat.contents(activation)
-    request = LlmRequest(llm.model, said, prompter.constant_config(context) or await prompter.config(context))
+    hooks = member.hooks
+    after = hooks.after_model
     if show and withhold:
         show = _thoughts_only(show)
-    response = None
-    if before:
-        response = await before(LlmResponse, context, _detached(request))
     if response is None:
-        try:
-            if context.failure is not None:
-                raise context.failure
+        if (llm := model_calls.choose_model(member.model, context.binding, activation)) is None:
+            _no_model(context)
+        said = chat.contents(activation)
+        request = LlmRequest(llm.model, said, prompter.constant_config(context) or await prompter.config(context))
+        if hooks.before_model and (response := await hooks.before_model(LlmResponse, context, _detached(request))):
+            after = None
+        else:
+            if hooks.on_model_error:
+                call_begins(context, request)
             response = await model_calls.call_model(llm, request, activation, None if after else show)
+            if hooks.on_model_error:
+                call_ends(context)
             if not after:
                 return response
-        except Exception as error:
-            if (on_error := member.hooks.on_model_error) is None:
-                raise
-            given = await stand_in_for(error, on_error, LlmResponse, context, _detached(request))
-            response = check_reply(given, f"a callback of {member.name}")
-        if after:
-            assert response.content is not None
-            response = replace(response, content=messages.private_copy(response.content))
-            response = await after(LlmResponse, context, response) or response
+    if after:
+        assert response.content is not None
+        response = replace(response, content=messages.private_copy(response.content))
+        response = await after(LlmResponse, context, response) or response
     checked = check_reply(response, f"a callback of {member.name}")
     checked = replace(checked, content=checked.content and messages.private_copy(checked.content))
     for part in checked.parts:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from graphflow.agents.agent import BaseAgent, InstructionProvider
+from graphflow.agents.agent import PARENTS, BaseAgent, InstructionProvider
 from graphflow.agents.callbacks import Hooks
 from graphflow.agents.flows import AutoFlow, BaseFlow, ModelFlow, flow_of
 from graphflow.agents.tools.base import BaseTool, BaseToolset
@@ -87,6 +87,14 @@ class Member:
     def host(self) -> Member:
         """The topmost agent of the conversation that it is in: LLM agents share one with their children."""
         return self.parent.host if self.parent and self.parent.is_llm else self
+
+    def settle_parents(self) -> None:
+        """For the rest of this node, have `parent_agent` follow this tree, though its agents are in others too."""
+        member = self
+        while member.parent and member.agent.parent_agent is member.parent.agent:
+            member = member.parent
+        if member.parent or member.agent.parent_agent is not None:
+            PARENTS.set({id(each.agent): each.parent.agent if each.parent else None for each in self.root.walk()})
 
     def walk(self) -> Iterator[Member]:
         yield self

@@ -190,7 +190,7 @@ def fits(schema: type[BaseModel], result: JsonValue) -> bool:
 
 
 def _reply(context: InvocationContext, text: str, result: JsonValue) -> AgentReply:
-    agent = context.agent
+    agent = context.member.agent
     if schema := agent.output_schema:
         text = unfenced(text)
         try:

@@ -295,7 +295,9 @@ class Machine:
             raise FlowChanged(f"the node {name} no longer handles the failures of {failed.site.name}")
         failure.handlers = [each for each in failure.handlers if each != name]
         args = dict.fromkeys((port.name for port in handler.node.inputs), failure.event(failed.site.node.name))
-        self._spawn(failed.frame, name, args | extras, None, failed, None, failure)
+        cause = failed.copy()
+        cause.model_calls = max(failed.model_calls, _model_calls_until(failure))
+        self._spawn(failed.frame, name, args | extras, None, cause, None, failure)
 
     def _handled(self, handler: Execution, failure: Failure, record: Finished) -> None:
         frame, failed = handler.frame, failure.execution
@@ -343,6 +345,13 @@ class Machine:
 def _count_model_calls(execution: Execution, effects: Effects | None) -> None:
     if effects is not None and effects.usage is not None:
         execution.model_calls += effects.usage.model_calls
+
+
+def _model_calls_until(failure: Failure) -> int:
+    """The calls that led to a failure count too, or a loop through its handler would never reach the limit."""
+    origin, usage = failure.origin, failure.record.effects and failure.record.effects.usage
+    asked = origin.attempts if origin.site.node.kind == "llm" else 0  # a call with no answer has no usage
+    return origin.model_calls + max(asked, usage.model_calls if usage else 0)
 
 
 def _prepare(

@@ -54,6 +54,9 @@ class FlowViolation(GraphflowError, AssertionError):
 class CheckError(GraphflowError, ValueError):
     """The test cannot be run as it was written. It says nothing about the flow."""
 
+    is_test_mistake = True
+    """Keeps it from an agent's error callbacks."""
+
 
 class CannotGenerate(CheckError):
     """There is no way to make a value for a field."""

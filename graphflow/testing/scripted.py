@@ -25,6 +25,9 @@ _WORDS = re.compile(r"\S+\s*|\s+")
 class ScriptExhausted(GraphflowError, AssertionError):
     """A `ScriptedModel` was called more often than its script has replies."""
 
+    is_test_mistake = True
+    """Keeps it from an agent's error callbacks."""
+
 
 def call(name: str, /, **args: Any) -> types.Part:
     """A call to the tool `name`, for a script. Like Gemini's, it has no id."""

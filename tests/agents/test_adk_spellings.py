@@ -1,17 +1,23 @@
 """What an agent written for ADK uses, and what it is told where that cannot work."""
 
+import copy
+import pickle
+
 import pytest
 from google.genai import types
 
 from graphflow import (
     Agent,
     AgentTool,
+    EventActions,
+    FunctionTool,
     LiteLlm,
     ModelError,
     RunError,
     Runner,
     load_artifacts,
     run,
+    tool_uses,
     transfer_to_agent,
 )
 from graphflow.models import Claude, Gemini, OpenAICompatible
@@ -52,6 +58,35 @@ async def test_an_agent_knows_its_parent_and_that_does_not_compile_it_again():
     root.sub_agents.append(late)
     await run(root, "hi", model=ScriptedModel(["1", "2"]))
     assert seen == [root]
+
+
+async def test_a_copy_of_an_agent_leaves_its_parent_behind_and_adopts_its_children():
+    child = Agent("child", sub_agents=[Agent("leaf")])
+    await run(Agent("root", sub_agents=[child]), "hi", model=ScriptedModel(["ok"]))
+    for twin in (copy.deepcopy(child), pickle.loads(pickle.dumps(child))):
+        assert (twin.parent_agent, twin.sub_agents[0].parent_agent) == (None, twin)
+    assert copy.copy(child).sub_agents[0].parent_agent is child
+
+
+async def test_in_a_run_an_agents_parent_is_that_of_the_runs_tree():
+    seen = []
+    child = Agent("child", before_agent_callback=lambda c: seen.append((c.agent, c.agent.parent_agent)))
+    first, second = (Agent(name, flow="sequential", sub_agents=[child]) for name in ("first", "second"))
+    for root in (first, second, first, child):
+        await run(root, "hi", model=ScriptedModel(["ok"]))
+    assert seen == [(child, first), (child, second), (child, first), (child, None)]
+    assert child.parent_agent is second
+
+
+async def test_a_state_delta_may_come_from_new_actions_or_a_confirmation_rule():
+    def rule(tool_context):
+        tool_context.actions.state_delta["asked"] = True
+
+    def note(tool_context):
+        tool_context.actions = EventActions(state_delta={"ran": True})
+
+    agent = Agent("a", tools=[FunctionTool(note, require_confirmation=rule)])
+    assert (await run(agent, "hi", model=ScriptedModel([call("note"), "ok"]))).state == {"asked": True, "ran": True}
 
 
 async def test_a_context_has_its_session():
@@ -102,6 +137,28 @@ async def test_loaded_artifacts_are_in_the_next_request_only(store):
     assert "notes" in results(later)[0]["error"]
 
 
+@pytest.mark.parametrize("is_denied", [False, True])
+async def test_artifacts_are_loaded_if_the_tool_ran_whatever_its_name_or_result(store, is_denied):
+    agent = Agent(
+        "a",
+        tools=[FunctionTool(load_artifacts, name="load_artifacts" if is_denied else "read")],
+        before_agent_callback=lambda context: context.set_artifact("b.png", b"png"),
+        before_tool_callback=lambda args: args if is_denied else None,
+        after_tool_callback=lambda response: None if is_denied else {"data": response},
+    )
+    model = ScriptedModel([call(agent.tools[0].name, artifact_names=["b.png"]), "ok"])
+    await run(agent, "hi", model=model, store=store)
+    sent = [part.inline_data for each in model.requests[1].contents for part in each.parts if part.inline_data]
+    assert [each.mime_type for each in sent] == ([] if is_denied else ["image/png"])
+    assert f"Call {agent.tools[0].name} " in model.requests[0].config.system_instruction
+
+
+async def test_a_second_transfer_in_a_single_agents_reply_is_an_error():
+    agent = Agent("a", flow="single", tools=[transfer_to_agent], sub_agents=[Agent("b"), Agent("c")])
+    result = await run(agent, "hi", model=ScriptedModel([[transfer("b"), transfer("c")], "ok"]))
+    assert ([use.result.outcome for use in tool_uses(result.events)], result.output.agent) == (["ok", "error"], "b")
+
+
 @pytest.mark.parametrize("flow", ["auto", "single"])
 async def test_transfer_to_agent_may_be_listed_as_a_tool(flow):
     model = ScriptedModel([transfer("b"), "ok"])
@@ -127,6 +184,7 @@ def test_the_ready_made_tools_can_be_checked():
     ("given", "provider", "name"),
     [
         ("openai/org/m", OpenAICompatible, "openai/org/m"),
+        ("openai/openai/gpt-oss", OpenAICompatible, "openai/openai/gpt-oss"),
         ("anthropic/claude-x", Claude, "claude-x"),
         ("gemini/gemini-x", Gemini, "gemini-x"),
     ],

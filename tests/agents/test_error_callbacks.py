@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from google.genai import types
 
 import graphflow
 from graphflow import (
@@ -72,7 +73,7 @@ async def test_a_dict_stands_in_for_a_tools_error_between_the_other_callbacks(st
     )
     result = await run(agent, "hi", model=model, store=store)
     assert seen == ["before", ("broken", "ValueError('down')")]
-    assert (results(model.requests[1]), result.state) == ([{"after": {}}], {"began": True})
+    assert (results(model.requests[1]), result.state) == ([{"after": {}}], {})
     assert tool_uses(result.events)[0].result.outcome == "error"
 
 
@@ -220,9 +221,140 @@ def test_check_brings_its_faults_to_the_callback_and_finds_a_slip_in_it(which, a
         return answer
 
     check(Agent("a", tools=[fine], **{f"on_{which}_error_callback": note}), seed=1, max_examples=80)
-    assert seen == {InjectedFault}
+    assert seen - {RuntimeError} == {InjectedFault}  # after a crash, the error is only quoted
     with pytest.raises(FlowViolation, match="no_such"):
         check(Agent("a", tools=[fine], **{f"on_{which}_error_callback": lambda error: error.no_such}), seed=1)
+
+
+async def test_a_failed_call_leaves_no_writes_or_actions_but_the_callbacks_count(store):
+    def pay(tool_context):
+        tool_context.state["balance"] -= 10
+        tool_context.set_artifact("receipt", "paid")
+        tool_context.actions.state_delta["paid"] = tool_context.actions.escalate = True
+        raise ConnectionError
+
+    async def note(tool_context):
+        tool_context.actions.state_delta["kept"] = await tool_context.list_artifacts()
+        return {}
+
+    agent, model = Agent("a", tools=[pay], on_tool_error_callback=note), ScriptedModel([call("pay"), "ok"])
+    result = await run(agent, "hi", model=model, store=store, state={"balance": 100})
+    assert (result.text, result.state) == ("ok", {"balance": 100, "kept": []})
+
+
+def test_the_callback_gets_the_key_and_arguments_of_the_failed_call_and_before_runs_once():
+    seen = []
+
+    async def before(args):
+        args["n"] += 1
+        seen.append("before")
+
+    async def pay(n: int, tool_context):
+        seen.append((n, tool_context.idempotency_key, tool_context.idempotency_key))
+        await hang()
+
+    async def note(invocation_context, args, tool_context):
+        seen.append((args["n"], invocation_context.idempotency_key, tool_context.idempotency_key))
+        return {}
+
+    agent = Agent("a", tools=[FunctionTool(pay, timeout=5)], before_tool_callback=before, on_tool_error_callback=note)
+    run_virtual(run(agent, "hi", model=ScriptedModel([call("pay", n=1), "ok"])))
+    assert seen == ["before", seen[1], seen[1]]
+
+
+async def test_the_callback_gets_the_request_as_it_was_sent():
+    def redact(llm_request):
+        llm_request.contents[0].parts[0].text += "!"
+
+    def echo(llm_request):
+        return LlmResponse(content(texts(llm_request)[0][1]))
+
+    agent = Agent("a", before_model_callback=redact, on_model_error_callback=echo)
+    assert (await run(agent, "hi", model=ScriptedModel([ModelError(status=400)]))).text == "hi!"
+
+
+@pytest.mark.parametrize("which", ["before_tool", "after_tool", "before_model", "after_model"])
+def test_a_timeout_in_another_callback_is_not_the_calls(which):
+    seen = []
+
+    async def slow_once(invocation_context):
+        if not seen:
+            seen.append(which)
+            await hang()
+
+    callbacks = {"on_tool_error_callback": excuse, "on_model_error_callback": apologise, f"{which}_callback": slow_once}
+    agent = Agent("a", tools=[FunctionTool(fine, timeout=5)], timeout=5, retry=1, **callbacks)
+    with pytest.raises(RunError, match="timeout=5"):
+        run_virtual(run(agent, "hi", model=ScriptedModel([call("fine", n=1), "ok"])))
+
+
+async def test_an_error_after_an_agent_tool_has_answered_is_not_the_calls():
+    agent = Agent(
+        "a", tools=[AgentTool(Agent("inner"))], after_tool_callback=lambda tool: 1 / 0, on_tool_error_callback=excuse
+    )
+    with pytest.raises(RunError, match="ZeroDivisionError"):
+        await run(agent, "hi", model=ScriptedModel([call("inner", request="go"), "done", "ok"]))
+
+
+def test_an_agent_tools_timeout_reaches_the_callback():
+    tool, model = AgentTool(Agent("inner", tools=[hang]), timeout=5), [call("inner", request="go"), call("hang"), "ok"]
+    result = run_virtual(run(Agent("a", tools=[tool], on_tool_error_callback=excuse), "hi", model=ScriptedModel(model)))
+    assert tool_uses(result.events)[0].result.response == {"failed": "TimeoutError"}
+
+
+@pytest.mark.parametrize("has_after", [False, True])
+async def test_after_a_restart_a_failure_goes_on_if_it_may_have_been_another_callbacks(store, has_after):
+    asked = asyncio.Event()
+
+    async def answer_second_time(error):
+        if not asked.is_set():
+            asked.set()
+            await hang()
+        return {}
+
+    after = [lambda tool: None] * has_after
+    agent = Agent("a", tools=[broken], after_tool_callback=after, on_tool_error_callback=answer_second_time)
+    async with Runner(agent, model=ScriptedModel([call("broken"), "ok"]), store=store) as runner:
+        task = asyncio.create_task(runner.run("hi", run_id="r"))
+        await asked.wait()
+        task.cancel()
+        await asyncio.wait([task])
+        if has_after:
+            with pytest.raises(RunError, match="down"):
+                await runner.resume("r")
+        assert (await runner.resume("r")).text == "ok"
+
+
+async def test_model_calls_that_the_callback_answers_for_count_towards_the_limit():
+    model = ScriptedModel([ModelError(status=400)] * 9)
+    again = LlmResponse(types.Content(role="model", parts=[call("fine", n=1)]))
+    with pytest.raises(RunError, match="max_model_calls=5"):
+        await run(
+            Agent("a", tools=[fine], on_model_error_callback=lambda error: again), "hi", model=model, max_model_calls=5
+        )
+    assert len(model.requests) == 5
+
+
+async def test_the_model_calls_of_an_agent_tool_that_fails_count_towards_the_limit():
+    agent = Agent("a", tools=[AgentTool(Agent("inner", tools=[broken]))], on_tool_error_callback=excuse)
+    model = ScriptedModel([call("inner", request="go"), call("broken")] * 9)
+    with pytest.raises(RunError, match="max_model_calls=6"):
+        await run(agent, "hi", model=model, max_model_calls=6)
+    assert len(model.requests) == 6
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_check_passes_an_agent_with_all_its_callbacks(seed):
+    seen = []
+    others = {
+        f"{when}_{what}_callback": lambda invocation_context: None
+        for when in ("before", "after")
+        for what in ("tool", "model")
+    }
+    callback = [lambda error: seen.append(error), excuse]
+    agent = Agent("a", tools=[fine], on_tool_error_callback=callback, on_model_error_callback=apologise, **others)
+    check(agent, seed=seed, max_examples=100)
+    assert seen
 
 
 def test_only_an_agent_with_such_a_callback_has_nodes_for_it():

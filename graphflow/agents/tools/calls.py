@@ -22,7 +22,7 @@ from graphflow.agents.events import (
     Outcome,
     ToolResultEvent,
 )
-from graphflow.agents.failures import stand_in_for
+from graphflow.agents.failures import call_begins, call_ends
 from graphflow.agents.stand_in import StandIn
 from graphflow.agents.tools.agent_tool import AgentTool
 from graphflow.agents.tools.base import BaseTool, InvalidArguments
@@ -47,21 +47,17 @@ async def run_tool(tool: BaseTool, call: Call, context: InvocationContext, **res
         before = hooks.before_tool
         if before is None or (response := await before(dict, context, tool, args, inner)) is None:
             valid = tool.validate(args, supplied)
-            try:
-                if context.failure is not None:
-                    raise context.failure
-                if supplied and (stand_in := supplied.get(StandIn)) and not tool.is_internal:
-                    response = await stand_in.call_tool(tool, valid, inner, partial(tool.invoke, valid, inner))
-                else:
-                    response = await tool.invoke(valid, inner)
-                outcome = "ok"
-            except Exception as error:
-                if hooks.on_tool_error is None:
-                    raise
-                response = await stand_in_for(error, hooks.on_tool_error, dict, context, tool, args, inner)
-                outcome = "error"
+            if hooks.on_tool_error:
+                call_begins(context, args)
+            if supplied and (double := supplied.get(StandIn)) and not tool.is_internal:
+                response = await double.call_tool(tool, valid, inner, partial(tool.invoke, valid, inner))
+            else:
+                response = await tool.invoke(valid, inner)
+            outcome = "ok"
     except ToolError as error:
         response, outcome = _failure(error)
+    if hooks.on_tool_error and outcome != "skipped":
+        call_ends(context)
     return await _conclude(tool, args, inner, context, response, outcome)
 
 
@@ -72,9 +68,8 @@ async def open_agent(tool: AgentTool, call: Call, context: InvocationContext) ->
     try:
         before = context.member.hooks.before_tool
         if not before or (response := await before(dict, context, tool, args, inner)) is None:
-            if inner.actions.delta:
-                context.state.update(inner.actions.delta)
-            actions = {name: value for name, value in asdict(inner.actions).items() if value and name != "delta"}
+            _apply_delta(inner)
+            actions = {name: value for name, value in asdict(inner.actions).items() if value}
             fields: dict[str, Any] = {**vars(call), "args": _as_json(tool, tool.validate(args)), "actions": actions}
             return AgentCall(**fields)
     except ToolError as error:
@@ -90,15 +85,25 @@ async def leave_agent(tool: AgentTool, ending: ControlEvent, call: Call, context
     return await _conclude(tool, _own(call.args), _reopened(call, context), context, tool.response(ending), "ok")
 
 
-async def fail_agent(tool: AgentTool, call: Call, context: InvocationContext) -> ToolResultEvent:
-    """In place of `leave_agent`, if the sub-graph has failed and the agent has an `on_tool_error_callback`."""
-    inner, args, chain = _reopened(call, context), _own(call.args), context.member.hooks.on_tool_error
-    assert context.failure is not None and chain is not None
+async def stand_in(
+    tool: BaseTool, call: Call, context: InvocationContext, args: dict[str, Any] | None, error: Exception
+) -> ToolResultEvent | None:
+    """The result that the `on_tool_error_callback` gives in place of a failed call, if it gives one."""
+    inner, chain = _reopened(call, context), context.member.hooks.on_tool_error
+    assert chain is not None
+    inner.idempotency_key = context.idempotency_key
+    args = _own(call.args) if args is None else args
     try:
-        response = await stand_in_for(context.failure, chain, dict, context, tool, args, inner)
-    except ToolError as error:
-        response, _ = _failure(error)
-    return await _conclude(tool, args, inner, context, response, "error")
+        response = await chain(dict, context, tool, args, inner, error)
+    except ToolError as told:
+        response, _ = _failure(told)
+    return None if response is None else await _conclude(tool, args, inner, context, response, "error")
+
+
+def _apply_delta(inner: ToolContext) -> None:
+    if delta := inner.actions.state_delta:
+        inner.state.update(delta)
+        inner.actions.state_delta = {}
 
 
 def _reopened(call: Call, context: InvocationContext) -> ToolContext:
@@ -114,8 +119,12 @@ async def ask(tool: BaseTool, call: Call, context: InvocationContext) -> Control
     except ToolError as error:
         return _record(call, context, *_failure(error))
     rule = tool.require_confirmation
-    if callable(rule) and not await _applies(rule, tool, valid, ToolContext(context, call, {})):
-        return ClearedCall(call)
+    if callable(rule):
+        inner = ToolContext(context, call, {})
+        applies = await _applies(rule, tool, valid, inner)
+        _apply_delta(inner)
+        if not applies:
+            return ClearedCall(call)
     args = _as_json(tool, valid)  # what the tool will get, defaults included
     prompt = f"May {call.agent} call {tool.name} with {to_json(args).decode()}?"
     return ConfirmationRequest(prompt=prompt, tool=tool.name, args=args, call_id=call.call_id)
@@ -175,13 +184,14 @@ def _as_json(tool: BaseTool, value: Any) -> dict[str, Any]:
 async def _conclude(
     tool: BaseTool, args: dict[str, Any], inner: ToolContext, context: InvocationContext, value: Any, outcome: Outcome
 ) -> ToolResultEvent:
-    member, actions = context.member, inner.actions
+    member = context.member
     response = _as_json(tool, value)
     if after := member.hooks.after_tool:
         replacement = await after(dict, context, tool, args, inner, response)
         response = _as_json(tool, response if replacement is None else replacement)
-    if actions.delta is not None:
-        context.state.update(actions.delta)
+    actions = inner.actions
+    if actions.state_delta:
+        _apply_delta(inner)
     if target := actions.transfer_to_agent:
         if target not in member.holders and target != member.name:
             hint = suggestion(target, member.holders)

@@ -12,6 +12,7 @@ from graphflow.agents.context import ToolContext
 from graphflow.agents.tools.artifacts import load_artifacts
 from graphflow.agents.tools.base import BaseTool, Supplied, ToolOptions
 from graphflow.agents.tools.parameters import Parameters
+from graphflow.agents.tools.transfer import refuse_second_transfer
 from graphflow.graph import hints
 
 RESOURCE = "resource_"
@@ -101,4 +102,5 @@ async def exit_loop(tool_context: ToolContext, reason: str = "") -> str:
 
 def transfer_to_agent(agent_name: str, tool_context: ToolContext) -> None:
     """Hand the conversation to the agent of that name, which then answers the user in your place."""
+    refuse_second_transfer(tool_context, tool_context.member.holders)
     tool_context.actions.transfer_to_agent = agent_name

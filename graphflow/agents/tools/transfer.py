@@ -10,6 +10,14 @@ from graphflow.agents.errors import ToolError
 from graphflow.agents.tools.base import BaseTool, InvalidArguments, Supplied
 
 
+def refuse_second_transfer(context: ToolContext, targets: Sequence[str]) -> None:
+    """Only the first transfer of a reply is made, so the model must not be told that a later one was."""
+    reply = next(each for each in context.chat.own(context.activation) if each.kind == "reply")
+    for earlier in reply.calls[: context.call.index]:
+        if earlier.name == context.call.tool and (first := (earlier.args or {}).get("agent_name")) in targets:
+            raise ToolError(f"Only one transfer can be made at a time, and this reply transfers to {first} already.")
+
+
 class TransferTool(BaseTool):
     name = "transfer_to_agent"
     description = "Hand the conversation to another agent, which then answers the user in your place."
@@ -29,11 +37,6 @@ class TransferTool(BaseTool):
         return args
 
     async def run_async(self, *, args: dict[str, Any], tool_context: ToolContext) -> Any:
-        reply = next(each for each in tool_context.chat.own(tool_context.activation) if each.kind == "reply")
-        for earlier in reply.calls[: tool_context.call.index]:
-            if earlier.name == self.name and (first := (earlier.args or {}).get("agent_name")) in self.targets:
-                raise ToolError(
-                    f"Only one transfer can be made at a time, and this reply transfers to {first} already."
-                )
+        refuse_second_transfer(tool_context, self.targets)
         tool_context.actions.transfer_to_agent = args["agent_name"]
         return {"transferred_to": args["agent_name"]}

@@ -14,6 +14,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from graphflow.agents.context import InvocationContext
+from graphflow.agents.error_nodes import handle_tool
 from graphflow.agents.events import (
     AgentCall,
     Call,
@@ -23,6 +24,7 @@ from graphflow.agents.events import (
     ToolCallEvent,
     ToolResultEvent,
 )
+from graphflow.agents.failures import NodeFunction, followed
 from graphflow.agents.guests import ending_types, start_of
 from graphflow.agents.tools import calls
 from graphflow.agents.tools.agent_tool import AgentTool
@@ -88,11 +90,14 @@ class ToolWiring:
         if isinstance(tool, AgentTool) and graph:
             self._add_agent(tool, graph, senders, options)
         else:
-            run = partial(calls.run_tool, tool)
+            run: NodeFunction = partial(calls.run_tool, tool)
+            run = followed(run) if builder.member.hooks.on_tool_error else run
             node = typed(run, [ToolResultEvent], *tool.injected(), call=Call, context=InvocationContext)
             builder.add_node(node, tool.name, **options | {"kind": "tool"})
             self._connect(senders, tool.name)
         builder.add_edge(tool.name, self._gather, on=ToolResultEvent)
+        if builder.member.hooks.on_tool_error and not tool.is_internal and (graph is None or ending_types(graph)):
+            handle_tool(builder, tool)
 
     def _options(self, tool: BaseTool) -> FrontEndOptions:
         agent = self._builder.agent
