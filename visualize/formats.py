@@ -66,7 +66,7 @@ def to_sequence(flow: Flow, **options: Unpack[DrawOptions]) -> str:
     if options.get("run") is None:
         raise DrawingError("a sequence diagram shows a run: pass run=, or --run on the command line")
     drawing = drawing_of(flow, options, whole=True)
-    return write_sequence(drawing, steps_of(drawing, options["run"], contents=False), options.get("depth"))
+    return write_sequence(drawing, list(steps_of(drawing, options["run"], contents=False)), options.get("depth"))
 
 
 def _to_markdown(flow: Flow, **options: Unpack[DrawOptions]) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Protocol
 
 from graphflow.engine.records import Ended, Record
@@ -33,14 +33,14 @@ def result_of(run: Any) -> Any:
     )
 
 
-def steps_of(drawing: Drawing, run: Any, contents: bool) -> list[Step]:
+def steps_of(drawing: Drawing, run: Any, contents: bool) -> Iterator[Step]:
     result = result_of(run)
     records: Sequence[Record] = result.records
     # A durable store's records leave the config's secrets out, so only the result knows what to look for.
     drawing.censor.learn(result.configs if isinstance(result, RunResult) else None)
     is_over = any(isinstance(record, Ended) and record.status in FINAL for record in records[-1:])
     follower = Steps(drawing, contents, is_resumable=not is_over)
-    return [follower.step(record) for record in records]
+    return map(follower.step, records)
 
 
 def lay_run(drawing: Drawing, run: Any) -> None:

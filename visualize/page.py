@@ -93,7 +93,7 @@ def to_html(flow: Flow, **options: Unpack[DrawOptions]) -> str:
     drawing = drawing_of(flow, options, details=True, whole=True)
     run = {}
     if options.get("run") is not None:
-        steps = steps_of(drawing, options["run"], contents=True)
+        steps = list(steps_of(drawing, options["run"], contents=True))
         before = getattr(result_of(options["run"]), "state_before", {})
         run = {"steps": steps, "state": drawing.censor.value(before)}
     held = json.dumps({"drawing": _data(drawing, options), "run": run}, separators=(",", ":"), allow_nan=False)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import networkx as nx
 
+from graphflow.graph.collector import collector_paused
 from graphflow.graph.model import END, SEPARATOR, START, Graph, related
 
 
+@collector_paused()
 def to_networkx(graph: Graph) -> nx.MultiDiGraph[str]:
     """A sub-graph node stays, as the way in: it leads to its first nodes, and its last nodes lead to what follows it.
 
