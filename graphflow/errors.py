@@ -2,18 +2,27 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self, TypeVar
 
 
 class GraphflowError(Exception):
     """An error whose message is meant for the user, and says enough without a traceback."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Copies and pickles, also of a subclass whose `__init__` does not take its message."""
+        """Deep copies and pickles, also of a subclass whose `__init__` does not take its message."""
         return _with_args, (type(self), self.args), vars(self)
 
+    def __copy__(self) -> Self:
+        """A copy keeps all that it holds, also where a subclass leaves something out of its pickle."""
+        twin = _with_args(type(self), self.args)
+        vars(twin).update(vars(self))
+        return twin
 
-def _with_args(cls: type[GraphflowError], args: tuple[Any, ...]) -> GraphflowError:
+
+_E = TypeVar("_E", bound=GraphflowError)
+
+
+def _with_args(cls: type[_E], args: tuple[Any, ...]) -> _E:
     error = cls.__new__(cls)
     error.args = args
     return error

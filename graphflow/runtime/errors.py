@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from graphflow.errors import GraphflowError
 
@@ -23,11 +23,6 @@ class RunError(GraphflowError):
     def __reduce__(self) -> tuple[Any, ...]:
         """It can cross to another process, as from a process pool, but without its result, which holds the live run."""
         return type(self), (str(self), self.node, None), {**vars(self), "result": None}
-
-    def __copy__(self) -> Self:
-        other = type(self)(str(self), self.node, self.result)
-        vars(other).update(vars(self))
-        return other
 
 
 class InputError(GraphflowError, ValueError):

@@ -33,11 +33,6 @@ class FlowViolation(GraphflowError, AssertionError):
         self.trace = trace
         self.expected = expected
 
-    def __copy__(self) -> Self:
-        twin = type(self)(str(self), self.kind, self.trace)
-        vars(twin).update(vars(self))
-        return twin
-
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """The traces are shared, since a story that has been played does not change."""
         twin = self.__copy__()
