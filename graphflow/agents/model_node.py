@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -16,7 +16,7 @@ from graphflow.agents.prompts import Prompter
 from graphflow.agents.turns import TURN
 from graphflow.engine.activation import Activation
 from graphflow.events import ControlEvent
-from graphflow.models import LOCAL_CALL_ID, LlmRequest, LlmResponse, OnChunk, check_reply
+from graphflow.models import LOCAL_CALL_ID, BaseLlm, LlmRequest, LlmResponse, OnChunk, check_reply
 from graphflow.models.assembly import assembled
 from graphflow.resources import model_calls
 from graphflow.resources.deferred import contents, messages, types
@@ -81,16 +81,17 @@ async def stand_in(
     member, activation = context.member, context.activation
     assert member.hooks.on_model_error is not None
     if request is None:
-        if (llm := model_calls.choose_model(member.model, context.binding, activation)) is None:
-            _no_model(context)
+        llm = _model_of(context)
         request = LlmRequest(llm.model, context.chat.contents(activation), await prompter.config(context))
     given = await member.hooks.on_model_error(LlmResponse, context, _detached(request), error)
     return None if given is None else check_reply(given, f"a callback of {member.name}")
 
 
-def _no_model(context: InvocationContext) -> NoReturn:
-    name = context.member.name
-    raise AgentError(f"{name} has no model: set model= on it or on an agent above it, or Runner(model=...)")
+def _model_of(context: InvocationContext) -> BaseLlm:
+    member = context.member
+    if (llm := model_calls.choose_model(member.model, context.binding, context.activation)) is None:
+        raise AgentError(f"{member.name} has no model: set model= on it or on an agent above it, or Runner(model=...)")
+    return llm
 
 
 async def _ask(
@@ -108,8 +109,7 @@ async def _ask(
     if show and withhold:
         show = _thoughts_only(show)
     if response is None:
-        if (llm := model_calls.choose_model(member.model, context.binding, activation)) is None:
-            _no_model(context)
+        llm = _model_of(context)
         said = chat.contents(activation)
         request = LlmRequest(llm.model, said, prompter.constant_config(context) or await prompter.config(context))
         if hooks.before_model and (response := await hooks.before_model(LlmResponse, context, _detached(request))):
