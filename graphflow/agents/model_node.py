@@ -110,8 +110,7 @@ async def _ask(
         show = _thoughts_only(show)
     if response is None:
         llm = _model_of(context)
-        said = chat.contents(activation)
-        request = LlmRequest(llm.model, said, prompter.constant_config(context) or await prompter.config(context))
+        request = LlmRequest(llm.model, chat.contents(activation), await prompter.config(context))
         if hooks.before_model and (response := await hooks.before_model(LlmResponse, context, _detached(request))):
             after = None
         else:

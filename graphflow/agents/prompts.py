@@ -49,10 +49,6 @@ class Prompter:
         ]
         self._configs: dict[frozenset[Any], types.GenerateContentConfig] = {}
 
-    def constant_config(self, context: InvocationContext) -> types.GenerateContentConfig | None:
-        """What `config` gave before, if that holds for every call."""
-        return self._configs.get(frozenset(context.binding.supplies.resources)) if self._is_constant else None
-
     async def config(self, context: InvocationContext) -> types.GenerateContentConfig:
         """It may be shared with other calls: copy it before a callback sees it."""
         supplied = frozenset(context.binding.supplies.resources)
