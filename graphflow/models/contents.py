@@ -27,16 +27,6 @@ def call_part(tool: str, args: dict[str, Any]) -> Part:
     return assembled(Part, part, {"function_call"})
 
 
-def with_call_id(original: Part, call_id: str) -> Part:
-    """A copy of a part that holds a call."""
-    part = original.__dict__.copy()
-    unnamed = part["function_call"]
-    call = unnamed.__dict__.copy()
-    call["id"] = call_id
-    part["function_call"] = assembled(type(unnamed), call, {"id", *unnamed.__pydantic_fields_set__})
-    return assembled(type(original), part, {*original.__pydantic_fields_set__})
-
-
 def result_part(call_id: str | None, tool: str | None, response: dict[str, Any]) -> Part:
     result, part = _RESPONSE.copy(), _PART.copy()
     result["id"], result["name"], result["response"] = call_id, tool, response
