@@ -52,9 +52,10 @@ async def generate(llm: BaseLlm, request: LlmRequest, on_chunk: OnChunk | None =
         async for response in responses:
             if not isinstance(response, LlmResponse):
                 raise ModelError(f"{type(llm).__name__} yielded a {type(response).__name__}, not an LlmResponse.")
-            if on_chunk is not None and (response.partial or piece is None) and _reason(response) is None:
+            reason = _reason(response)
+            if on_chunk is not None and (response.partial or piece is None) and reason is None:
                 _forward(response, on_chunk)
-            if response.partial and _reason(response) is None:
+            if response.partial and reason is None:
                 piece = response
             else:
                 reply, piece = response if reply is None else _joined(reply, response), None

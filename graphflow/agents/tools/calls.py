@@ -190,8 +190,7 @@ async def _conclude(
         replacement = await after(dict, context, tool, args, inner, response)
         response = _as_json(tool, response if replacement is None else replacement)
     actions = inner.actions
-    if actions.state_delta:
-        _apply_delta(inner)
+    _apply_delta(inner)
     if target := actions.transfer_to_agent:
         if target not in member.holders and target != member.name:
             hint = suggestion(target, member.holders)
