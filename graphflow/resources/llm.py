@@ -77,7 +77,7 @@ class Llm:
 
         The model is the runner's, else `model`, else a tool's agent's, else the config's field `model`, else
         that of the nearest agent around it.
-        With `history` it is given the chat of the agent around it, or else the session's, and adds the exchange to it.
+        With `history` it is given the session's chat, or under an `AgentTool` that tool's, and adds the exchange to it.
         With `stream` its text is shown as it comes.
         """
         activation = self._activation
