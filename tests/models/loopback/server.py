@@ -110,9 +110,9 @@ class _Handler(BaseHTTPRequestHandler):
                 self._send(_first_half(reply), end=clean)
                 self.close_connection = not clean
             case Stall(left):
-                if streams:
-                    self._send(_first_half(wire.events(Say("It began well enough"), body)), end=False)
-                with suppress(ConnectionError):
+                with suppress(ConnectionError):  # A client that hangs up at the first text breaks the later writes.
+                    if streams:
+                        self._send(_first_half(wire.events(Say("It began well enough"), body)), end=False)
                     self.rfile.read(1)
                 left.set()
                 self.close_connection = True
