@@ -21,6 +21,7 @@ Branch = tuple[tuple[int, int], ...]
 class Message(Frozen):
     """The user's `input`, an agent's `answer`, a `reply` that calls tools, or the `result` of its call number `index`.
 
+    A later `result` of the same call replaces the earlier one.
     A `private` message is shown to its author's model only, and a `handover` says that the author was transferred to.
     No model is shown an `output`: the text that an agent ended with and its result as JSON, if that is not its answer.
     `thread` names one use of an agent tree, and `turn` one agent's turn in that.

@@ -88,6 +88,38 @@ async def test_of_two_transfers_the_first_is_taken():
     assert [use.result.outcome for use in graphflow.tool_uses(result.events)] == ["ok", "error"]
 
 
+@pytest.mark.parametrize(
+    "calls",
+    [
+        [call("hand_to", name="b"), transfer("c")],
+        [transfer("b"), call("hand_to", name="c")],
+        [call("hand_to", name="b"), call("hand_to", name="c")],
+    ],
+)
+async def test_a_transfer_that_loses_to_another_tools_goes_back_as_an_error(calls, store):
+    agent = Agent("a", tools=[hand_to], children=[Agent("b"), Agent("c")])
+    spoke, model = await chat(agent, [calls, "B.", transfer("a"), "A."], store=store)
+    assert spoke == [["a", "b"], ["b", "a"]]
+    made, lost = (part.function_response.response for part in model.requests[3].contents[2].parts)
+    assert "error" not in made and "transferred_to" not in lost
+    assert "not transferred to c, because an earlier call of this reply transferred it to b" in lost["error"]
+    assert sum("not transferred to c" in text for _, text in texts(model.requests[1])) == 1
+
+
+async def test_two_tools_may_agree_on_a_transfer():
+    model = ScriptedModel([[call("hand_to", name="b"), transfer("b")], "B."])
+    result = await run(Agent("a", model=model, tools=[hand_to], children=[Agent("b")]), "hi")
+    assert speakers(result) == ["a", "b"] and not any("error" in text for _, text in texts(model.requests[1]))
+
+
+async def test_a_transfer_that_loses_to_an_escalation_goes_back_as_an_error(store):
+    agent = Agent("a", children=[Agent("b", tools=[give_up]), Agent("c")])
+    spoke, model = await chat(agent, [transfer("b"), [transfer("c"), call("give_up")], "A.", "A."], store=store)
+    told = [text for _, text in texts(model.requests[2]) if "[b] got this from the tool transfer_to_agent" in text]
+    assert spoke[0] == ["a", "b", "a"] and len(told) == 1
+    assert "not transferred to c, because this reply escalated" in told[0] and "transferred_to" not in told[0]
+
+
 async def test_other_agents_turns_are_attributed_context():
     model = ScriptedModel([["Over to b.", transfer("b")], "B."])
     await run(Agent("a", model=model, children=[Agent("b")]), "hi")

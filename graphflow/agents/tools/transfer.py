@@ -1,13 +1,15 @@
-"""The `transfer_to_agent` tool, which the `auto` flow gives an agent that has someone to hand over to."""
+"""The `transfer_to_agent` tool of the `auto` flow, and what a model is told of a transfer that is not made."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
-from graphflow.agents.context import ToolContext
+from graphflow.agents.context import InvocationContext, ToolContext
 from graphflow.agents.errors import ToolError
+from graphflow.agents.events import ToolResultEvent
 from graphflow.agents.tools.base import BaseTool, InvalidArguments, Supplied
+from graphflow.resources.deferred import contents
 
 
 def refuse_second_transfer(context: ToolContext, targets: Sequence[str]) -> None:
@@ -16,6 +18,21 @@ def refuse_second_transfer(context: ToolContext, targets: Sequence[str]) -> None
     for earlier in reply.calls[: context.call.index]:
         if earlier.name == context.call.tool and (first := (earlier.args or {}).get("agent_name")) in targets:
             raise ToolError(f"Only one transfer can be made at a time, and this reply transfers to {first} already.")
+
+
+def retract_transfers(context: InvocationContext, results: Sequence[ToolResultEvent], taken: str | None) -> None:
+    """Put an error in the history for each transfer that lost to the one `taken`, or to an escalation.
+
+    Which tools transfer is known only when all have run, so these results replace the ones that they gave.
+    """
+    why = f"an earlier call of this reply transferred it to {taken}" if taken else "this reply escalated"
+    for each in results:
+        if each.transfer and each.transfer != taken:
+            error = f"The conversation was not transferred to {each.transfer}, because {why}."
+            response = {name: value for name, value in each.response.items() if name != "transferred_to"}
+            response["error"] = f"{response['error']} {error}" if response.get("error") else error
+            content = contents.from_user([contents.result_part(each.call_id, each.tool, response)])
+            context.chat.add(context.activation, "result", content, index=each.index)
 
 
 class TransferTool(BaseTool):
