@@ -56,18 +56,19 @@ def build_conversation(compiler: Compiler, host: Member, is_entry: bool) -> Grap
     node = typed(route, [Turn, TransferEvent] if leaves else [Turn], event=inputs, context=InvocationContext)
     router = builder.add_helper(node, "route", possible=[TransferEvent])
     builder.add_edge(START, router, on=builder.start_event)
+    to = {each.name: {"to": each.name} for each in (*circle, *visitors)}
     for member in (*circle, *visitors):
         name, endings = member.name, builder.endings(member.name)
         is_usual = member is host or name in keepers
         if is_usual or free or name in called_back:
-            builder.add_edge(router, name, on=Turn, when={"to": name}, possible=not is_usual)
+            builder.add_edge(router, name, on=Turn, when=to[name], possible=not is_usual)
         elif not (member.parent and member.parent.is_auto):
             builder.refuse(
                 f"has the descendant {name}, which nothing can transfer to.",
                 'Give its parent flow="auto", or a tool that sets tool_context.actions.transfer_to_agent.',
             )
         for target in member.relatives if member.is_auto and member in circle else ():
-            builder.add_edge(name, target.name, on=TransferEvent, when={"to": target.name}, role="transfer")
+            builder.add_edge(name, target.name, on=TransferEvent, when=to[target.name], role="transfer")
         if member in free:
             builder.add_edge(name, router, on=TransferEvent, otherwise=True, role="transfer", possible=True)
         if EscalationEvent in endings and member in circle and member is not host and member.parent:

@@ -19,6 +19,7 @@ Scopes = Sequence[Mapping[str, Any]]
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
+@functools.lru_cache(maxsize=1024)
 def is_ours(file: str) -> bool:
     return file.startswith(_PACKAGE)
 

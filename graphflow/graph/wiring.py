@@ -61,6 +61,7 @@ class Wiring:
         """Nodes at either end of a stated edge that could not be laid."""
         self._stated_outputs: set[tuple[str, EventType]] = set()
         self._stated_inputs: set[tuple[str, str]] = set()
+        self._guards: dict[tuple[int, EventType], Guard] = {}
         self._handler_names = {name for name, node in draft.nodes.items() if _is_handler(node)}
         self._handles = {name: list(handled) for name, handled in handles.items()}
 
@@ -134,7 +135,7 @@ class Wiring:
             if request.when is not None and request.otherwise:
                 raise Misfit("has both when= and otherwise=True.", "Keep one of them.")
             for output, port, event in self._fit(request, source, target.inputs if target else (_ENDING_PORT,)):
-                guard = None if request.when is None else make_guard(request.when, event)
+                guard = None if request.when is None else self._guard(request.when, event)
                 self._add(source, output, request.target, port, event, guard, request)
                 self._stated_outputs.add((source.name, output))
                 self._stated_inputs.add((request.target, port.name))
@@ -143,6 +144,13 @@ class Wiring:
             if not self.draft.unread & {request.source, request.target}:
                 message, fix = misfit.args
                 self.draft.problems.append(Problem(request.source, request.added_at, f"{title} {message}", fix))
+
+    def _guard(self, when: When, event: EventType) -> Guard:
+        """Edges that were given the same `when` share a guard, as a hundred agents' 10,000 transfers do."""
+        key = id(when), event
+        if key not in self._guards:
+            self._guards[key] = make_guard(when, event)
+        return self._guards[key]
 
     def _fit(
         self, request: EdgeRequest, source: Node, ports: Sequence[Port]
