@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,7 @@ PARAMETERS = {
     "on_tool_error_callback": ("invocation_context", "tool", "args", "tool_context", "error"),
 }
 _ADK_NAMES = {"callback_context": "invocation_context", "tool_response": "response"}
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
 def awaitable(func: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
@@ -38,22 +40,28 @@ def as_list(given: Any) -> list[Any]:
 
 
 def plan_call(func: Callable[..., Any], offered: tuple[str, ...]) -> dict[str, int] | slice | None:
-    """Which of the offered values the function takes: by name if it uses their names, else by position.
+    """Which of the offered values the function takes, by position or by name. None if it cannot take them.
 
-    ADK's tool callbacks have no `invocation_context`, so those that lack it work too. None if it takes neither.
+    ADK's tool callbacks have no `invocation_context`, so those that lack it work too. Its parameters' names choose
+    between the forms, since one of its own that has a default would otherwise shift all the others.
     """
     signature = inspect.signature(func)
-    named = {name: _ADK_NAMES.get(name, name) for name in signature.parameters}
-    by_keyword = all(each.kind is not each.POSITIONAL_ONLY for each in signature.parameters.values())
-    if by_keyword and named and set(named.values()) <= set(offered):
-        return {name: offered.index(meaning) for name, meaning in named.items()}
+    named = [name for name, each in signature.parameters.items() if each.kind not in _VARIADIC]
+    known = {name: meaning for name in named if (meaning := _ADK_NAMES.get(name, name)) in offered}
+    forms = {}
     for skipped in (0, 1) if "tool" in offered else (0,):
-        try:
-            signature.bind(*offered[skipped:])
-        except TypeError:
-            continue
-        return slice(skipped, None)
-    return None
+        with suppress(TypeError):
+            forms[skipped] = signature.bind(*offered[skipped:]).arguments
+    for skipped, bound in forms.items():
+        if all(bound.get(name) == meaning for name, meaning in known.items()):
+            return slice(skipped, None)
+    if any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values()):
+        adk = {ours: name for name, ours in _ADK_NAMES.items()}
+        known |= {adk.get(each, each): each for each in offered if each not in known.values()}
+    with suppress(TypeError):
+        if signature.bind(**known).arguments:
+            return {name: offered.index(meaning) for name, meaning in known.items()}
+    return slice(min(forms), None) if forms else None
 
 
 class Chain:

@@ -156,3 +156,22 @@ async def test_actions_set_before_an_agent_tool_are_taken(store, action):
     agent = Agent("a", tools=[AgentTool(Agent("helper"))], before_tool_callback=act)
     result = await run(agent, "hi", model=ScriptedModel([call("helper", request="go"), "Found."]), store=store)
     assert (result.status, result.text) == ("escalated" if action == "escalate" else "completed", "Found.")
+
+
+@pytest.mark.parametrize(
+    "guard",
+    [
+        lambda tool, args, tool_context, blocked="double": {"no": [tool.name, blocked]},
+        lambda tool, arguments, context, blocked="double": {"no": [tool.name, blocked]},
+        lambda context, tool, arguments, inner, blocked="double": {"no": [tool.name, blocked]},
+        lambda tool, blocked="double": {"no": [tool.name, blocked]},
+        lambda tool, args, *, tool_context=None: {"no": [tool.name, tool_context.call.tool]},
+        lambda tool, **rest: {"no": [tool.name, rest["tool_context"].call.tool]},
+        lambda **given: {"no": [given["tool"].name, given["tool_context"].call.tool]},
+        lambda *args: {"no": [args[1].name, args[3].call.tool]},
+    ],
+)
+async def test_a_callbacks_own_parameters_do_not_shift_those_that_it_is_given(guard):
+    model = ScriptedModel([call("double", n=1), "ok"])
+    await run(Agent("a", model=model, tools=[double], before_tool_callback=guard), "hi")
+    assert results(model.requests[1]) == [{"no": ["double", "double"]}]
