@@ -16,7 +16,7 @@ from graphflow.agents.error_nodes import handle_model
 from graphflow.agents.events import CodeEvent, Done, ToolCallEvent, ToolResultEvent, TransferEvent, Turn
 from graphflow.agents.failures import NodeFunction, followed
 from graphflow.agents.prompts import Prompter
-from graphflow.agents.tools.transfer import TransferTool, retract_transfers
+from graphflow.agents.tools.transfer import TransferTool, settle_transfers
 from graphflow.agents.tools.wiring import ToolWiring
 from graphflow.agents.typed import typed
 from graphflow.events import ControlEvent, EscalationEvent
@@ -66,7 +66,7 @@ def add_model_loop(builder: FlowBuilder, targets: Sequence[Member]) -> str:
     acts = member.reaches_actions or (bool(targets) and member.hooks.sees_tools)
     skips = any(tool.skip_summarization for tool in tools)
     can_end = acts or skips or bool(targets)
-    takes = {"results": list[ToolResultEvent], **({"context": InvocationContext} if acts else {})}
+    takes = {"results": list[ToolResultEvent], **({"context": InvocationContext} if acts or targets else {})}
     node = typed(partial(_gather, agent.output_schema), [Turn, Done] if can_end else [Turn], **takes)
     gather = builder.add_helper(node, "gather")
     ToolWiring(builder, tools, model, gather).add_all()
@@ -91,18 +91,18 @@ def _retry(retry: int | Retry | None) -> Retry:
 async def _gather(
     schema: type[BaseModel] | None, results: list[ToolResultEvent], context: InvocationContext | None = None
 ) -> ControlEvent:
-    """It has a `context` if the agent's own tools can set actions, which may then be at odds."""
+    """It has a `context` if the agent can transfer."""
     if len(results) > 1:
         results = sorted(results, key=lambda each: each.index)
     for each in results:
         if each.escalate:
             if context:
-                retract_transfers(context, results, None)
+                settle_transfers(context, results, None)
             return Done(escalate=_reason(each))
     for each in results:
         if each.transfer:
             if context:
-                retract_transfers(context, results, each.transfer)
+                settle_transfers(context, results, each.transfer)
             return Done(transfer=each.transfer)
     for each in results:
         if each.skip_summarization and (not schema or turns.fits(schema, each.response)):

@@ -120,6 +120,36 @@ async def test_a_transfer_that_loses_to_an_escalation_goes_back_as_an_error(stor
     assert "not transferred to c, because this reply escalated" in told[0] and "transferred_to" not in told[0]
 
 
+async def test_a_transfer_is_made_if_the_one_before_it_was_blocked():
+    def guard(args):
+        return {"error": "Not allowed."} if args["agent_name"] == "admin" else None
+
+    model = ScriptedModel([[transfer("admin"), transfer("b")], "B."])
+    agent = Agent("a", model=model, children=[Agent("admin"), Agent("b")], before_tool_callback=guard)
+    assert speakers(await run(agent, "hi")) == ["a", "b"]
+    assert texts(model.requests[1])[-1][1].endswith('{"transferred_to":"b"}')
+
+
+async def test_a_transfer_in_a_turn_that_was_cancelled_does_not_read_as_made(store):
+    model = ScriptedModel([[transfer("b"), call("give_up")], "A."])
+    agent = Agent("a", tools=[graphflow.FunctionTool(give_up, require_confirmation=True)], children=[Agent("b")])
+    async with Runner(agent, model=model, store=store) as runner:
+        await runner.run("hi", session="s")
+        assert speakers(await runner.run("again", session="s", if_paused="cancel")) == ["a"]
+    told = model.requests[1].contents[2].parts[0].function_response.response
+    assert told == {"error": "The conversation was not transferred to b, because the turn was cut short."}
+
+
+async def test_a_lost_transfer_leaves_the_tools_own_error_as_it_is():
+    def complain(tool_context):
+        tool_context.actions.transfer_to_agent = "c"
+        return {"error": {"code": 7}}
+
+    model = ScriptedModel([[transfer("b"), call("complain")], "B."])
+    await run(Agent("a", model=model, tools=[complain], children=[Agent("b"), Agent("c")]), "hi")
+    assert '{"error":{"code":7},"transfer_error":"The conversation was not' in texts(model.requests[1])[-1][1]
+
+
 async def test_other_agents_turns_are_attributed_context():
     model = ScriptedModel([["Over to b.", transfer("b")], "B."])
     await run(Agent("a", model=model, children=[Agent("b")]), "hi")

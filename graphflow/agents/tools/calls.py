@@ -27,6 +27,7 @@ from graphflow.agents.stand_in import StandIn
 from graphflow.agents.tools.agent_tool import AgentTool
 from graphflow.agents.tools.base import BaseTool, InvalidArguments
 from graphflow.agents.tools.function import RESOURCE, FunctionTool
+from graphflow.agents.tools.transfer import not_made
 from graphflow.events import ControlEvent
 from graphflow.graph.text import suggestion
 from graphflow.models.assembly import assembled
@@ -211,7 +212,8 @@ def _record(
 ) -> ToolResultEvent:
     """The result goes in the history with the node's own record, so the model learns of it even if a sibling fails."""
     tool, call_id, index = call.tool, call.call_id, call.index
-    content = contents.from_user([contents.result_part(call_id, tool, response)])
+    told = not_made(response, transfer) if transfer else response
+    content = contents.from_user([contents.result_part(call_id, tool, told)])
     context.chat.add(context.activation, "result", content, "", index)
     fields = {
         "agent": call.agent,

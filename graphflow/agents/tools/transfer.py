@@ -13,24 +13,30 @@ from graphflow.resources.deferred import contents
 
 
 def refuse_second_transfer(context: ToolContext, targets: Sequence[str]) -> None:
-    """Only the first transfer of a reply is made, so the model must not be told that a later one was."""
+    """Fail a call that is sure to lose to an earlier one, so that its event says so too."""
+    member = context.member
+    listed = next((each for each in member.tools if each.name == context.call.tool), None)
+    if member.hooks.sees_tools or (listed and (listed.require_confirmation or not listed.is_internal)):
+        return  # the earlier call may not transfer after all
     reply = next(each for each in context.chat.own(context.activation) if each.kind == "reply")
     for earlier in reply.calls[: context.call.index]:
-        if earlier.name == context.call.tool and (first := (earlier.args or {}).get("agent_name")) in targets:
-            raise ToolError(f"Only one transfer can be made at a time, and this reply transfers to {first} already.")
+        if earlier.name == context.call.tool and (earlier.args or {}).get("agent_name") in targets:
+            raise ToolError("Only one transfer can be made at a time, and an earlier call of this reply asks for one.")
 
 
-def retract_transfers(context: InvocationContext, results: Sequence[ToolResultEvent], taken: str | None) -> None:
-    """Put an error in the history for each transfer that lost to the one `taken`, or to an escalation.
+def not_made(response: dict[str, Any], target: str, why: str = "the turn was cut short") -> dict[str, Any]:
+    """A call's result as it reads unless its transfer is made, which is known only when all of the reply has run."""
+    kept = {name: value for name, value in response.items() if name != "transferred_to"}
+    error = f"The conversation was not transferred to {target}, because {why}."
+    return kept | {"transfer_error" if "error" in kept else "error": error}
 
-    Which tools transfer is known only when all have run, so these results replace the ones that they gave.
-    """
+
+def settle_transfers(context: InvocationContext, results: Sequence[ToolResultEvent], taken: str | None) -> None:
+    """Replace those results in the history, now that the transfer is `taken`, or an escalation has gone before it."""
     why = f"an earlier call of this reply transferred it to {taken}" if taken else "this reply escalated"
     for each in results:
-        if each.transfer and each.transfer != taken:
-            error = f"The conversation was not transferred to {each.transfer}, because {why}."
-            response = {name: value for name, value in each.response.items() if name != "transferred_to"}
-            response["error"] = f"{response['error']} {error}" if response.get("error") else error
+        if each.transfer:
+            response = each.response.copy() if each.transfer == taken else not_made(each.response, each.transfer, why)
             content = contents.from_user([contents.result_part(each.call_id, each.tool, response)])
             context.chat.add(context.activation, "result", content, index=each.index)
 
