@@ -106,7 +106,8 @@ class Steps:
             self._send(step, record.sent, self._position, name + SEPARATOR, None)
         elif hidden:
             prefix = name.removesuffix(hidden.name)
-            self._send(step, record.sent, frame, prefix, self._take(frame, name))
+            # What stands in for a failed node's output is recorded on that node's edges, and takes its lines.
+            self._send(step, record.sent, frame, prefix, None if record.stands_in else self._take(frame, name))
         elif node:
             self._finish(record, node)
             self._take_error_lines(step, node)

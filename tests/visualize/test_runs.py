@@ -8,15 +8,19 @@ from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import pytest
+from google.genai import types
 from pydantic import SecretStr
 
 from graphflow import (
     END,
+    Agent,
     AgentConfig,
     ControlEvent,
     ExceptionEvent,
     GraphBuilder,
     InputRequest,
+    LlmResponse,
+    ModelError,
     RunContext,
     RunError,
     Runner,
@@ -63,6 +67,13 @@ async def test_a_failed_run_shows_where_and_the_handler_that_saw_it():
     assert (nodes["summarise"].status, nodes["summarise"].note) == ("failed", "retried 1× · failed 1×")
     assert taken["summarise", "log_error"] == 1
     assert nodes["merge"].status == "idle"
+
+
+async def test_a_callbacks_answer_for_a_failed_model_takes_the_models_line():
+    sorry = LlmResponse(types.ModelContent("Sorry."))
+    agent = Agent("a", model=ScriptedModel([ModelError("no", status=400)]), on_model_error_callback=lambda error: sorry)
+    nodes, taken = lit(agent, run=await run(agent, "hi"))
+    assert nodes["model"].note == "failed 1×" and taken["model", END] == 1
 
 
 async def test_a_stored_run_is_shown_on_another_build_of_the_flow(sqlite_url):
