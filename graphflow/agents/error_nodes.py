@@ -49,7 +49,8 @@ async def _model_failed(func: NodeFunction, prompter: Prompter, turn: Any, conte
     member = context.member
     provides = callable(member.global_instruction) or callable(member.agent.instruction)
     provides = provides or isinstance(member.agent.examples, BaseExampleProvider)
-    error, request = failed_call(context, bool(member.hooks.before_model or member.hooks.after_model or provides))
+    has_callbacks = bool(member.agent.before_model_callback or member.hooks.after_model or provides)
+    error, request = failed_call(context, has_callbacks)
     if error is None or (response := await model_node.stand_in(prompter, context, request, error)) is None:
         return None
     return await func(prompter, turn, context, response)

@@ -65,8 +65,8 @@ def failed_call(context: InvocationContext, has_callbacks: bool) -> tuple[Except
     """
     failure = failure_of(context)
     record, execution = failure.record, failure.execution
-    if execution.site.body is None:  # an `AgentTool`, whose call lasts while its graph has work
-        is_calling = execution.child is not None and bool(execution.child.live)
+    if execution.site.body is None:  # an `AgentTool`, whose call lasts until its graph has ended
+        is_calling = (graph := execution.child) is not None and (bool(graph.live) or graph.ending is None)
         return _error(record, ()) if is_calling else None, None
     progress: Progress | None = context.activation.run.scratch.pop((Progress, execution.key), None)
     if progress is not None and progress.attempt == execution.attempts:
@@ -84,13 +84,11 @@ def _error(record: Failed, withheld: tuple[type[Exception], ...]) -> Exception |
     """None for those classes, and for a test's own mistake, which a callback that takes everything would hide."""
     error = record.error
     kind: type[BaseException] = type(error) if error is not None else Exception
-    if error is None:  # it was raised in a process that has ended since
+    if not isinstance(error, Exception):  # its process has ended since, or the call awaited something cancelled
         kind = next((each for each in _family(GraphflowError) if each.__name__ == record.error_type), kind)
         is_timeout = record.error_type == TimeoutError.__name__
         error = TimeoutError(record.message) if is_timeout else RuntimeError(f"{record.error_type}: {record.message}")
-    if issubclass(kind, withheld) or getattr(kind, "is_test_mistake", False):
-        return None
-    return error if isinstance(error, Exception) else None
+    return None if issubclass(kind, withheld) or getattr(kind, "is_test_mistake", False) else error
 
 
 def _family(base: type[Exception]) -> Iterator[type[Exception]]:

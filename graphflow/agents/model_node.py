@@ -60,6 +60,11 @@ async def reply(
         try:
             schema.model_validate_json(model_calls.unfenced(response.text))
         except ValidationError as error:
+            if given is not None:  # a correction would go to the model that has just failed
+                raise AgentError(
+                    f"the answer that the on_model_error_callback of {agent.name} gave does not fit "
+                    f"{schema.__name__}: {model_calls.faults(error)}"
+                ) from None
             if sum(each.index == _REJECTED for each in chat.own(activation)) >= model_calls.MAX_CORRECTIONS:
                 tries, faults = model_calls.MAX_CORRECTIONS + 1, model_calls.faults(error)
                 raise AgentError(

@@ -1,6 +1,7 @@
 """`on_tool_error_callback` and `on_model_error_callback`."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 from google.genai import types
@@ -20,7 +21,7 @@ from graphflow import (
     run,
     tool_uses,
 )
-from graphflow.models import BaseLlm
+from graphflow.models import BaseLlm, generate
 from graphflow.testing import FlowViolation, InjectedFault, ScriptedModel, call, check, run_virtual
 from tests.agents.reading import content, problems, results, texts
 
@@ -362,3 +363,87 @@ def test_only_an_agent_with_such_a_callback_has_nodes_for_it():
     guarded = graphflow.compile(Agent("a", tools=[fine], on_model_error_callback=apologise))
     assert guarded.nodes.keys() - plain.nodes.keys() == {"model.on_error"}
     assert "calls no model" in str(problems(Agent("a", flow="sequential", on_tool_error_callback=excuse)))
+
+
+async def test_a_failed_agent_tool_leaves_none_of_its_before_callbacks_actions():
+    def before(tool_context):
+        tool_context.actions.skip_summarization = True
+
+    inner = AgentTool(Agent("inner", tools=[broken]))
+    agent = Agent("a", tools=[inner], before_tool_callback=before, on_tool_error_callback=excuse)
+    model = ScriptedModel([call("inner", request="x"), call("broken"), "It is down."])
+    assert (await run(agent, "hi", model=model)).text == "It is down."
+
+
+async def test_an_agent_tool_that_stalls_reaches_the_callback():
+    class Stalls(graphflow.Workflow):
+        @graphflow.step
+        async def drop(self, message: graphflow.UserMessageEvent) -> graphflow.StopEvent | None:
+            return None
+
+    model = ScriptedModel([call("Stalls", request="x"), "ok"])
+    await run(Agent("a", tools=[AgentTool(Stalls)], on_tool_error_callback=excuse), "hi", model=model)
+    assert results(model.requests[1]) == [{"failed": "StallError"}]
+
+
+async def test_a_tool_that_awaits_a_cancelled_task_reaches_the_callback():
+    async def cancelled():
+        task = asyncio.create_task(hang())
+        task.cancel()
+        await task
+
+    model = ScriptedModel([call("cancelled"), "ok"])
+    await run(Agent("a", tools=[cancelled], on_tool_error_callback=lambda error: str(error)), "hi", model=model)
+    assert results(model.requests[1])[0]["result"].startswith("CancelledError")
+
+
+async def test_the_callback_gets_the_arguments_that_a_tool_has_used_up():
+    class Eats(graphflow.BaseTool):
+        name, description = "eats", "Eats."
+        parameters = {"type": "object", "properties": {"items": {"type": "array"}}}
+
+        async def run_async(self, *, args, tool_context):
+            args.pop("items").clear()
+            raise ValueError("down")
+
+    model = ScriptedModel([call("eats", items=[1]), "ok"])
+    await run(Agent("a", tools=[Eats()], on_tool_error_callback=lambda args: args), "hi", model=model)
+    assert results(model.requests[1]) == [{"items": [1]}]
+
+
+async def test_a_stand_in_that_does_not_fit_the_schema_is_not_sent_back_to_the_failed_model():
+    class Count(graphflow.ControlEvent):
+        n: int
+
+    model = ScriptedModel([ModelError("no", status=400)] * 3)
+    with pytest.raises(RunError, match="on_model_error_callback of a gave does not fit Count"):
+        await run(Agent("a", output_schema=Count, on_model_error_callback=apologise), "hi", model=model)
+    assert len(model.requests) == 1
+
+
+async def test_load_artifacts_does_not_keep_an_interrupted_failure_from_the_callback(sqlite_url):
+    began = asyncio.Event()
+
+    async def slow(error):
+        began.set()
+        await hang()
+
+    def runner(callback):
+        agent = Agent("a", tools=[graphflow.load_artifacts], on_model_error_callback=callback)
+        return Runner(agent, model=ScriptedModel([ModelError("no", status=400)]), store=sqlite_url)
+
+    async with runner(slow) as first:
+        await first.start("hi", run_id="r")
+        await began.wait()
+    async with runner(apologise) as second:
+        assert (await second.resume("r")).text == "Sorry."
+
+
+async def test_the_callback_can_fall_back_on_another_model():
+    backup = ScriptedModel(["From the backup."], model="backup")
+
+    async def fall_back(llm_request):
+        return await generate(backup, replace(llm_request, model=backup.model))
+
+    agent = Agent("a", model=ScriptedModel([ModelError("no", status=400)]), on_model_error_callback=fall_back)
+    assert (await run(agent, "hi")).text == "From the backup." and backup.requests[0].model == "backup"

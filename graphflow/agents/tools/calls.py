@@ -49,7 +49,7 @@ async def run_tool(tool: BaseTool, call: Call, context: InvocationContext, **res
         if before is None or (response := await before(dict, context, tool, args, inner)) is None:
             valid = tool.validate(args, supplied)
             if hooks.on_tool_error:
-                call_begins(context, args)
+                call_begins(context, _snapshot(args))
             if supplied and (double := supplied.get(StandIn)) and not tool.is_internal:
                 response = await double.call_tool(tool, valid, inner, partial(tool.invoke, valid, inner))
             else:
@@ -83,14 +83,16 @@ async def enter_agent(tool: AgentTool, call: Call, context: InvocationContext) -
 
 
 async def leave_agent(tool: AgentTool, ending: ControlEvent, call: Call, context: InvocationContext) -> ToolResultEvent:
-    return await _conclude(tool, _own(call.args), _reopened(call, context), context, tool.response(ending), "ok")
+    inner = ToolContext(context, call, {})
+    inner.actions = EventActions(**getattr(call, "actions", {}))
+    return await _conclude(tool, _own(call.args), inner, context, tool.response(ending), "ok")
 
 
 async def stand_in(
     tool: BaseTool, call: Call, context: InvocationContext, args: dict[str, Any] | None, error: Exception
 ) -> ToolResultEvent | None:
     """The result that the `on_tool_error_callback` gives in place of a failed call, if it gives one."""
-    inner, chain = _reopened(call, context), context.member.hooks.on_tool_error
+    inner, chain = ToolContext(context, call, {}), context.member.hooks.on_tool_error
     assert chain is not None
     inner.idempotency_key = context.idempotency_key
     args = _own(call.args) if args is None else args
@@ -105,12 +107,6 @@ def _apply_delta(inner: ToolContext) -> None:
     if delta := inner.actions.state_delta:
         inner.state.update(delta)
         inner.actions.state_delta = {}
-
-
-def _reopened(call: Call, context: InvocationContext) -> ToolContext:
-    inner = ToolContext(context, call, {})
-    inner.actions = EventActions(**getattr(call, "actions", {}))
-    return inner
 
 
 async def ask(tool: BaseTool, call: Call, context: InvocationContext) -> ControlEvent:
@@ -168,6 +164,13 @@ def _own(args: dict[str, Any]) -> dict[str, Any]:
     """A copy that a callback or a tool may change, since the history holds the original."""
     copied: dict[str, Any] = from_json(to_json(args))
     return copied
+
+
+def _snapshot(value: Any) -> Any:
+    """Arguments as they are now. A callback may have added objects that cannot be copied, which are shared."""
+    if type(value) is dict:
+        return {key: _snapshot(each) for key, each in value.items()}
+    return [_snapshot(each) for each in value] if type(value) is list else value
 
 
 def _as_json(tool: BaseTool, value: Any) -> dict[str, Any]:
