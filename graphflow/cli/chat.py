@@ -13,7 +13,7 @@ from graphflow.cli.terminal import note, show
 from graphflow.cli.transcript import Transcript
 from graphflow.events import ControlEvent
 from graphflow.runtime.errors import AnswerError, InputError
-from graphflow.runtime.inputs import offered, start_event
+from graphflow.runtime.inputs import check_id, offered, start_event
 from graphflow.runtime.options import RunOptions
 from graphflow.runtime.orders import new_id
 from graphflow.runtime.requests import Request
@@ -24,6 +24,7 @@ _LEAVING = ("/exit", "/quit")
 def chat(sitting: Sitting, **given: Unpack[RunOptions]) -> Exit:
     """At a terminal a failed turn is reported and the chat goes on. A script stops there, so that it can be resumed."""
     runner, is_typed = sitting.runner, sys.stdin.isatty()
+    check_id("session", given.get("session"))
     session = given["session"] = given.get("session") or f"chat-{new_id()[:8]}"
     if not sitting.output.json:
         sitting.watcher = Transcript(runner.graph)

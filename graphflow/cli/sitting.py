@@ -77,7 +77,8 @@ class Sitting:
 
     def start(self, event: ControlEvent, **given: Unpack[RunOptions]) -> RunResult:
         """A run that failed or was interrupted is returned too, for `conclude` to say so."""
-        run_id = given["run_id"] = given.get("run_id") or new_id()
+        if (run_id := given.get("run_id")) is None:
+            run_id = given["run_id"] = new_id()
         try:
             return self._drive(run_id, lambda listener: self.runner.run(event, listener=listener, **given))
         except WrongUser:

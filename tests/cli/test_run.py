@@ -191,3 +191,9 @@ def test_the_printed_command_holds_no_password(cli, write, postgresql_url):
 def test_a_file_given_as_the_input_is_told_how_to_be_read(cli, write):
     outcome = cli("run", write("flow.py", ADD), write("my numbers.json", '{"a": 1, "b": 2}'))
     assert outcome.code == 1 and "- < 'my numbers.json'" in outcome.err
+
+
+@pytest.mark.parametrize("arguments", [("hi", "--run-id", ""), ("hi", "--session", ""), ("--session", "")])
+def test_an_empty_id_as_from_an_unset_variable_is_refused(cli, write, arguments):
+    outcome = cli("run", write("flow.py", ECHO), *arguments, stdin="hi\n")
+    assert (outcome.code, outcome.out) == (1, "") and "must be a text of 1 to" in outcome.err

@@ -307,3 +307,8 @@ def test_every_public_name_can_be_imported_without_the_extras():
     extras = ["opentelemetry", "anthropic", "openai", "mcp", "psycopg", "valkey", "hypothesis", "fastapi", "temporalio"]
     program = f"import sys; sys.modules.update(dict.fromkeys({extras})); from graphflow import *"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+async def test_an_empty_run_id_is_refused():
+    with pytest.raises(InputError, match="run_id must be"):
+        await graphflow.run(flow(count), Go(), run_id="")
