@@ -7,6 +7,7 @@ import importlib
 import importlib.util
 import io
 import os
+import re
 import sys
 from collections.abc import Mapping
 from contextlib import redirect_stdout, suppress
@@ -26,6 +27,7 @@ from graphflow.graph.text import suggestion
 from graphflow.resources.files import FileError, read_text
 
 ROOT = "root_agent"
+_VARIABLE = re.compile(r"[\w.-]+")
 _FORMS = "A target is an agent's folder, a .py file, file.py:name or module:name."
 
 
@@ -63,10 +65,11 @@ def load_env(*folders: Path) -> None:
         if path.is_file():
             text = read_text(path)
             for entry in parse_stream(io.StringIO(text)):
-                if entry.error:
+                is_misread = entry.key is not None and (entry.value is None or not _VARIABLE.fullmatch(entry.key))
+                if entry.error or is_misread:
                     statement = entry.original.string
                     line = entry.original.line + statement.removesuffix(statement.lstrip()).count("\n")
-                    raise CliError(f"{path}:{line}: expected NAME=value, with its quotes closed")
+                    raise CliError(f"{path}:{line}: expected NAME=value, with any quotes round the value, and closed")
             try:
                 load_dotenv(stream=io.StringIO(text))
             except UnicodeEncodeError:
