@@ -27,6 +27,7 @@ from graphflow.graph.text import suggestion
 from graphflow.resources.files import FileError, read_text
 
 ROOT = "root_agent"
+_NOT_UTF8 = re.compile(r"source code .*null bytes|\(unicode error\) 'utf-8'|invalid or missing encoding declaration")
 _VARIABLE = re.compile(r"[\w.-]+")
 _FORMS = "A target is an agent's folder, a .py file, file.py:name or module:name."
 
@@ -52,7 +53,9 @@ def load_target(target: str) -> Loaded:
     except (CliError, CompileError, FileError):
         raise
     except (Exception, SystemExit) as error:
-        raise CliError(f"{target} does not import: {describe(error)}") from error
+        is_misencoded = isinstance(error, SyntaxError | ValueError) and _NOT_UTF8.search(str(error))
+        fix = "\nSave the Python file as UTF-8." if is_misencoded else ""
+        raise CliError(f"{target} does not import: {describe(error)}{fix}") from error
     options = getattr(module, "runner_options", {})
     if not isinstance(options, Mapping):
         raise CliError(f"runner_options in {place} must be a dict of Runner's options, not {type(options).__name__}")

@@ -112,3 +112,9 @@ def test_an_env_line_that_sets_nothing_is_named_but_not_quoted(cli, write, line)
     write(".env", f"# keys\nEMPTY=\n\n{line}\n")
     outcome = cli("run", write("flow.py", ECHO), "hi")
     assert outcome.code == 1 and ".env:4: expected NAME=value" in outcome.err and "hunter2" not in outcome.err
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_a_target_in_another_encoding_is_to_be_saved_as_utf8(cli, write, encoding):
+    outcome = cli("run", write("flow.py", f"{ECHO}city = 'Zürich'".encode(encoding)), "hi")
+    assert outcome.code == 1 and "Save the Python file as UTF-8" in outcome.err
