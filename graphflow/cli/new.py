@@ -17,8 +17,11 @@ def new(name: Annotated[Path, argument("NAME", "The agent's name, or a path that
     from graphflow.cli.terminal import say
 
     agent = name.name
-    if not (agent.isascii() and agent.isidentifier()) or keyword.iskeyword(agent) or agent == "user":
+    if not (agent.isascii() and agent.isidentifier()):
         raise CliError(f"{agent!r} cannot name an agent. Use ASCII letters, digits and _, as in support_desk.")
+    if keyword.iskeyword(agent) or agent == "user":
+        owner = "for the person in a chat" if agent == "user" else "by Python"
+        raise CliError(f"the name {agent!r} is reserved {owner}. Try {agent}_agent.")
     if agent in sys.stdlib_module_names or agent == "graphflow":
         raise CliError(f"a folder called {agent} would hide Python's module of that name. Try {agent}_agent.")
     try:

@@ -40,3 +40,8 @@ def test_nothing_is_overwritten(cli, write):
     write("helper/agent.py", "mine")
     assert cli("new", "helper").code == 1
     assert files_in("helper") == {"agent.py": b"mine"}
+
+
+@pytest.mark.parametrize("name", ["user", "class"])
+def test_a_reserved_name_is_called_that(cli, name):
+    assert f"{name!r} is reserved" in cli("new", name).err
