@@ -91,6 +91,7 @@ class Sitting:
 
     def resume(self, run_id: str, text: str | None = None, request: str | None = None) -> RunResult:
         answer: Any = text
+        chosen: list[Request] = []
         if text is not None:
             requests = self.wait(self.runner.result(run_id)).requests
             chosen = [each for each in requests if request in (None, each.id)]
@@ -99,7 +100,12 @@ class Sitting:
                 raise CliError(f"the run has {count(len(chosen), 'open request')}; say which, with --request")
             if chosen:
                 answer, request = read_answer(text, chosen[0].event.answer_types()), chosen[0].id
-        return self._go_on(run_id, answer, request)
+        try:
+            return self._go_on(run_id, answer, request)
+        except AnswerError as error:
+            if any(map(_is_overdue, chosen)):
+                raise CliError(f"{error}:\n  {self.command('resume', run_id)}") from None
+            raise
 
     def send(self, text: str, session: str, key: str | None) -> Exit:
         event = read_answer(text, self.runner.answer_types())

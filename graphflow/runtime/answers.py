@@ -42,7 +42,7 @@ class Answers:
         execution = self._choose(request, known_up_to)
         due = due_at(execution)
         if due is not None and due <= self._run.settings.clock() and not isinstance(answer, Expired):
-            raise AnswerError(f"the request of {execution.site.name} has expired; wake_due() delivers that")
+            raise AnswerError(f"the request of {execution.site.name} has expired; resume the run with no answer")
         try:
             self._decide(execution, to_answer(answer, asked(execution).answer_types()))
         except (ValueError, OutputError, RecordError) as error:

@@ -197,3 +197,17 @@ def test_a_file_given_as_the_input_is_told_how_to_be_read(cli, write):
 def test_an_empty_id_as_from_an_unset_variable_is_refused(cli, write, arguments):
     outcome = cli("run", write("flow.py", ECHO), *arguments, stdin="hi\n")
     assert (outcome.code, outcome.out) == (1, "") and "must be a text of 1 to" in outcome.err
+
+
+def test_a_late_answer_is_given_the_command_that_goes_on(cli, write):
+    source = "import time\nfrom datetime import timedelta\nfrom graphflow import Expired\n" + APPROVAL
+    source = source.replace("[Verdict]", "[Verdict | Expired]").replace(
+        "verdict: Verdict", "verdict: Verdict | Expired"
+    )
+    source = source.replace("prompt=", "deadline=timedelta(hours=1), prompt=").replace("verdict.approved", "False")
+    write("flow.py", source + "runner_options = {'clock': lambda: time.time() - 7200}")
+    assert cli("run", "flow.py", "it", "--run-id", "r").code == 3
+    write("flow.py", source)
+    late = cli("resume", "flow.py", "r", "yes")
+    assert late.code == 1 and "has expired" in late.err
+    assert cli(*printed_command(late.err))[:2] == (0, "refused\n")
