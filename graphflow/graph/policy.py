@@ -87,6 +87,8 @@ class Policy:
         require_positive("concurrency", self.concurrency)
         require_positive("max_in_flight", self.max_in_flight)
         require_positive("max_failures", self.max_failures or None)
+        if not isinstance(self.stop_on_error, bool):
+            raise ValueError(f"stop_on_error must be True or False, not {self.stop_on_error!r}")
         if self.max_failures is not None and self.stop_on_error:
             raise ValueError("max_failures has no effect without stop_on_error=False")
         if not isinstance(self.retry, Retry | None):

@@ -153,7 +153,8 @@ def test_a_wrong_annotation_is_one_problem_at_its_function(node, words):
 
 
 @pytest.mark.parametrize(
-    "options", [{"retry": 0}, {"timeout": -1}, {"concurrency": 1.5}, {"max_failures": 2}, {"rate": 5}]
+    "options",
+    [{"retry": 0}, {"timeout": -1}, {"concurrency": 1.5}, {"max_failures": 2}, {"rate": 5}, {"stop_on_error": "no"}],
 )
 def test_a_bad_option(options):
     assert "bad option" in only(flow(begin, (end, options)))
