@@ -8,9 +8,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from pydantic import RootModel
 
 
+def language_tag(locale: str) -> str:
+    """`de_CH`, and `de_CH.UTF-8` or `de_CH@euro` as in `$LANG`, give `de-ch`."""
+    return locale.partition(".")[0].partition("@")[0].strip().lower().replace("_", "-")
+
+
 def locale_fallbacks(locale: str | None) -> Iterator[str]:
     """`de_CH` gives `de-ch`, then `de`. English is not included."""
-    tag = (locale or "").lower().replace("_", "-")
+    tag = language_tag(locale or "")
     while tag:
         yield tag
         tag = tag.rpartition("-")[0]
@@ -23,7 +28,7 @@ class LocaleString(RootModel[dict[str, str]], frozen=True):
         given = {**(root or {}), **texts}
         if not given:
             raise ValueError("a LocaleString needs at least one language, as in LocaleString(en='Read')")
-        super().__init__({tag.lower().replace("_", "-"): text for tag, text in given.items()})
+        super().__init__({language_tag(tag): text for tag, text in given.items()})
 
     def in_locale(self, locale: str | None) -> str:
         """The text for this locale, else for its language, else in English, else the first one given."""

@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from graphflow.graph.text import locale_fallbacks
+from graphflow.graph.text import language_tag
 from graphflow.resources.files import FileError, read_mapping
 
 Catalog = Mapping[str, Mapping[str, str]]
@@ -26,7 +26,7 @@ def catalogs_of(given: Any) -> list[Catalog]:
     if isinstance(given, list | tuple):
         return [catalog for each in given for catalog in catalogs_of(each)]
     if isinstance(given, Mapping) and all(isinstance(texts, Mapping) for texts in given.values()):
-        return [{_tag(locale): dict(_flattened(texts)) for locale, texts in given.items()}]
+        return [{language_tag(locale): dict(_flattened(texts)) for locale, texts in given.items()}]
     if not isinstance(given, str | os.PathLike):
         raise FileError("translations= takes a folder, or a dict such as {'en': {'hello': 'Hello'}}")
     if not (catalog := read_folder(Path(given))):
@@ -39,7 +39,7 @@ def read_folder(folder: Path) -> Catalog:
     files: dict[str, Path] = {}
     for name in sorted(os.listdir(folder)) if folder.is_dir() else ():
         if found := _FILE_NAME.fullmatch(name):
-            if (tag := _tag(found[1])) in files:
+            if (tag := language_tag(found[1])) in files:
                 raise FileError(f"{files[tag]} and {name} are for the same locale; keep one of them")
             files[tag] = folder / name
     stamps = {tag: path.stat() for tag, path in files.items()}
@@ -51,7 +51,7 @@ def _read(path: Path, tag: str, *version: int) -> Mapping[str, str]:
     values = read_mapping(path)
     texts = dict(_flattened(values))
     # Rails and python-i18n put the whole file under its locale.
-    if len(values) == 1 and _tag(root := next(iter(values))) == tag and isinstance(values[root], Mapping):
+    if len(values) == 1 and language_tag(root := next(iter(values))) == tag and isinstance(values[root], Mapping):
         texts.update(_flattened(values[root]))
     return texts
 
@@ -63,7 +63,3 @@ def _flattened(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
             yield from _flattened(item, f"{key}.{name}" if key else str(name))
     elif value is not None and (value != "" or type(value) is str):
         yield key, str(value)
-
-
-def _tag(locale: str) -> str:
-    return next(locale_fallbacks(locale), "")
