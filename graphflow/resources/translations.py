@@ -43,17 +43,21 @@ def read_folder(folder: Path) -> Catalog:
                 raise FileError(f"{files[tag]} and {name} are for the same locale; keep one of them")
             files[tag] = folder / name
     stamps = {tag: path.stat() for tag, path in files.items()}
-    return {tag: _read(path, tag, stamps[tag].st_mtime_ns, stamps[tag].st_size) for tag, path in files.items()}
+    tags = tuple(files)
+    return {tag: _read(path, tag, tags, stamps[tag].st_mtime_ns, stamps[tag].st_size) for tag, path in files.items()}
 
 
 @lru_cache(maxsize=1024)
-def _read(path: Path, tag: str, *version: int) -> Mapping[str, str]:
+def _read(path: Path, tag: str, neighbours: tuple[str, ...], *version: int) -> Mapping[str, str]:
     values = read_mapping(path)
-    texts = dict(_flattened(values))
+    texts: dict[str, str] = {}
     # Rails and python-i18n put the whole file under its locale.
-    if len(values) == 1 and language_tag(root := next(iter(values))) == tag and isinstance(values[root], Mapping):
-        texts.update(_flattened(values[root]))
-    return texts
+    for root in (key for key, value in values.items() if isinstance(value, Mapping)):
+        if language_tag(root).partition("-")[0] == tag.partition("-")[0]:
+            texts.update(_flattened(values[root]))
+        elif len(values) == 1 and language_tag(root) in neighbours:
+            raise FileError(f"{path} has its texts under `{root}:`, another file's locale; write `{path.stem}:`")
+    return texts | dict(_flattened(values))
 
 
 def _flattened(value: Any, key: str = "") -> Iterator[tuple[str, str]]:

@@ -135,3 +135,15 @@ def test_a_file_may_stand_under_its_locale(tmp_path):
 def test_a_broken_file_is_named(tmp_path, content, message):
     with pytest.raises(GraphflowError, match=message):
         LocaleHandler("en", write(tmp_path, de=content))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("de_CH", "de:\n  hi: Hoi"), ("de", "de-CH:\n  hi: Hoi"), ("de", "de:\n  hi: Hoi\nbye: Ade")]
+)
+def test_the_root_key_may_be_any_locale_of_the_files_language(tmp_path, name, text):
+    assert LocaleHandler("de-CH", write(tmp_path, en="hi: Hello", **{name: text}))("hi") == "Hoi"
+
+
+def test_a_copy_that_kept_the_root_key_of_its_original_is_named(tmp_path):
+    with pytest.raises(GraphflowError, match=r"de\.yml has its texts under `en:`"):
+        LocaleHandler("de", write(tmp_path, en="en:\n  hi: Hello", de="en:\n  hi: Hallo"))
