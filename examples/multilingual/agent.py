@@ -46,6 +46,11 @@ class Answer(ControlEvent):
     text: str
 
 
+def _words(text: str) -> tuple[str, ...]:
+    """An `ö` may have been typed or saved as one character or as two."""
+    return tuple(re.findall(r"\w+", unicodedata.normalize("NFC", text).lower()))
+
+
 class HelpDesk(Workflow):
     config = ShopConfig()
 
@@ -55,8 +60,8 @@ class HelpDesk(Workflow):
     ) -> list[Question]:
         """A message may ask about several things. Each language's file lists how the words for each begin."""
         await displayer.display_thought(t("agent.thought.reading"))
-        words = re.findall(r"\w+", unicodedata.normalize("NFC", message.text).lower())
-        stems = {topic: tuple(t(f"{topic}.words").split()) for topic in get_args(Topic)}
+        words = _words(message.text)
+        stems = {topic: _words(t(f"{topic}.words")) for topic in get_args(Topic)}
         return [Question(topic=topic) for topic in stems if any(word.startswith(stems[topic]) for word in words)]
 
     @step(name=LocaleString(en="Look it up", de="Nachschlagen", fr="Chercher la réponse", no="Slå opp"))

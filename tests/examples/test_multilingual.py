@@ -1,5 +1,8 @@
 """The multilingual help desk."""
 
+import runpy
+import shutil
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -38,3 +41,10 @@ async def test_a_file_makes_it_another_shop_and_it_greets_once():
 def test_every_language_has_every_text():
     catalog = read_folder(FOLDER / "translations")
     assert [tag for tag, texts in catalog.items() if texts.keys() != catalog["en"].keys()] == ["de-ch"]
+
+
+async def test_stems_match_however_their_file_spells_an_umlaut(tmp_path):
+    german = shutil.copytree(FOLDER, tmp_path / "desk") / "translations/de.yml"
+    german.write_bytes(unicodedata.normalize("NFD", german.read_bytes().decode()).encode())
+    desk = runpy.run_path(str(tmp_path / "desk/agent.py"))["HelpDesk"]
+    assert "18:00" in (await graphflow.run(desk, {"text": "Öffnungszeiten?", "locale": "de"})).text
