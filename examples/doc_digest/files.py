@@ -18,7 +18,12 @@ TEXT = (".txt", ".text")
 GENERATED = ("node_modules", "site-packages", "__pycache__", "*.egg-info", "build", "_build", "dist", "out", "target")
 
 _PARAGRAPHS_IN_A_TEXT_SECTION = 20
-_FRONT_MATTER = re.compile(r"\A---[ \t]*\n[\w-]+:.*?\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
+_FRONT_MATTER = re.compile(
+    r"""\A(?: --- [ \t]*\n (?:[ \t]*(?:\#[^\n]*)?\n)* ["']?[\w$-][\w .-]*["']?: .*? \n(?:---|\.\.\.)  # YAML
+            | \+\+\+ [ \t]*(?=\n) .*? \n\+\+\+  # TOML
+        ) [ \t]*(?:\n|\Z)""",
+    re.DOTALL | re.VERBOSE,
+)
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\ufeff\x1a"))
 
 Part = tuple[str, list[str]]

@@ -82,3 +82,21 @@ async def test_a_file_saved_on_windows_gives_the_same_digest(tmp_path):
 async def test_with_nothing_to_digest_it_says_so(tmp_path, files, reason):
     result = await graphflow.run(DocDigest, fill(tmp_path / "folder", files))
     assert result.status == "escalated" and reason in result.text
+
+
+@pytest.mark.parametrize(
+    "matter",
+    [
+        "---\n# ignored\n\ntitle: ignored\n---",
+        '---\n"date created": ignored\n...',
+        '+++\n# ignored\ntitle = "ignored"\n+++',
+    ],
+)
+async def test_front_matter_is_left_out(tmp_path, matter):
+    result = await graphflow.run(DocDigest, fill(tmp_path, {"cafe.md": f"{matter}\n{CAFE}"}))
+    assert "ignored" not in result.text and result.output.documents[0].words == 16
+
+
+async def test_prose_between_two_rules_is_no_front_matter(tmp_path):
+    result = await graphflow.run(DocDigest, fill(tmp_path, {"cafe.md": f"---\n# Café\n\n{CAFE}\n---\n"}))
+    assert result.output.documents[0].title == "Café"
