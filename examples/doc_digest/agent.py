@@ -124,14 +124,14 @@ class DocDigest(Workflow):
         base = root if root.is_dir() else root.parent
         corpus = Corpus(
             title=files.printable(root.name),
-            paths={files.printable(path): files.printable(path.relative_to(base).as_posix()) for path in paths},
+            paths={files.escaped(path): files.printable(path.relative_to(base).as_posix()) for path in paths},
         )
         return corpus, [File(path=path) for path in corpus.paths]
 
     @step(name="Read", stop_on_error=False, concurrency=4)
     def read(self, file: File) -> tuple[Document, list[Section]]:
         """Fans out over a document's sections. If it cannot be read, only its own branch ends."""
-        path = Path(file.path)
+        path = files.unescaped(file.path)
         parts = files.sections(path)
         title = next((heading for heading, _ in parts if heading), "")
         return Document(path=file.path, title=title), [Section(heading=h, paragraphs=texts) for h, texts in parts]
@@ -152,7 +152,7 @@ class DocDigest(Workflow):
         self, document: Document, terms: list[Terms], sentences: list[Sentences], displayer: EventDisplayer
     ) -> DocumentSummary:
         """Runs once for each document, with the results of all its sections."""
-        await displayer.display_thought(Path(document.path).name)
+        await displayer.display_thought(files.printable(files.unescaped(document.path).name))
         counts = prose.total(each.counts for each in terms)
         groups = [each.texts for each in sentences]
         opening = list(islice(filter(prose.is_whole, chain(*groups)), 1))

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
 from itertools import islice, pairwise
 from pathlib import Path
+from urllib.parse import quote, unquote_to_bytes
 
 from markdown_it import MarkdownIt  # Comes with Rich, which graphflow requires.
 from markdown_it.token import Token
@@ -66,6 +67,16 @@ def printable(path: str | Path) -> str:
     return os.fsencode(path).decode(errors="replace")
 
 
+def escaped(path: Path) -> str:
+    """Fit for an event, as `printable` is, but `unescaped` finds the file again."""
+    text = os.fsencode(path).decode(errors="surrogateescape")
+    return re.sub("[%\udc80-\udcff]", lambda found: quote(found[0], errors="surrogateescape"), text)
+
+
+def unescaped(path: str) -> Path:
+    return Path(os.fsdecode(unquote_to_bytes(path)))
+
+
 def sections(path: Path) -> list[Part]:
     text = _read(path)
     if path.suffix.lower() in MARKDOWN:
@@ -76,18 +87,19 @@ def sections(path: Path) -> list[Part]:
 
 
 def _read(path: Path) -> str:
+    name = printable(path.name)
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise Unreadable(f"{path.name} is larger than {MAX_BYTES // 2**20} MiB")
+            raise Unreadable(f"{name} is larger than {MAX_BYTES // 2**20} MiB")
         if not path.is_file():  # Reading a pipe would never end.
-            raise Unreadable(f"{path.name} is not a file that can be opened")
+            raise Unreadable(f"{name} is not a file that can be opened")
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise Unreadable(f"{path.name}: {error.strerror}") from None
+        raise Unreadable(f"{name}: {error.strerror}") from None
     except UnicodeDecodeError:
-        raise Unreadable(f"{path.name} is not UTF-8 text; save it as UTF-8") from None
+        raise Unreadable(f"{name} is not UTF-8 text; save it as UTF-8") from None
     if "\0" in text:
-        raise Unreadable(f"{path.name} is not UTF-8 text; save it as UTF-8")
+        raise Unreadable(f"{name} is not UTF-8 text; save it as UTF-8")
     return unicodedata.normalize("NFC", text.translate(_INVISIBLE))
 
 

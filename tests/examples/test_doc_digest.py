@@ -100,3 +100,14 @@ async def test_front_matter_is_left_out(tmp_path, matter):
 async def test_prose_between_two_rules_is_no_front_matter(tmp_path):
     result = await graphflow.run(DocDigest, fill(tmp_path, {"cafe.md": f"---\n# Café\n\n{CAFE}\n---\n"}))
     assert result.output.documents[0].title == "Café"
+
+
+async def test_a_file_is_read_whatever_bytes_its_name_has(tmp_path, sqlite_url):
+    names = [os.fsdecode(name) for name in (b"caf%E9.md", b"caf\xe8.md", b"caf\xe9.md")]
+    try:
+        folder = fill(tmp_path / "docs", dict.fromkeys(names, CAFE) | {os.fsdecode(b"\xe9.md"): b"\xff"})
+    except OSError:
+        pytest.skip("this file system takes only UTF-8 names")
+    result = await graphflow.run(DocDigest, folder, store=sqlite_url)
+    assert [each.words for each in result.output.documents] == [16] * 3
+    assert result.output.unreadable == ["\ufffd.md"] and "not UTF-8" in result.errors[0].message
