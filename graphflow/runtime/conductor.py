@@ -260,11 +260,13 @@ class Conductor:
             await committed
 
     async def _same_run(self, session: SessionInfo, known: RunInfo, order: Order) -> RunState:
+        from graphflow.runtime.repeats import differences
+
         if known.session != order.session:
             raise Conflict(f"the run {known.id} belongs to another session")
         state = await replay(self.settings, self.layout, session, known)
-        if state.scope.start != order.event:
-            raise Conflict(f"the run {known.id} was started with a different input; use a new run_id")
+        if field := next(differences(state.scope.start, order.event), None):
+            raise Conflict(f"the run {known.id} was started with a different input ({field} differs); use a new run_id")
         return state
 
     async def _reopen(

@@ -5,8 +5,10 @@ import gc
 import subprocess
 import sys
 import weakref
+from uuid import UUID, uuid4
 
 import pytest
+from pydantic import BaseModel, Field
 
 import graphflow
 from graphflow import (
@@ -312,3 +314,31 @@ def test_every_public_name_can_be_imported_without_the_extras():
 async def test_an_empty_run_id_is_refused():
     with pytest.raises(InputError, match="run_id must be"):
         await graphflow.run(flow(count), Go(), run_id="")
+
+
+class Line(BaseModel):
+    item: str
+    id: UUID = Field(default_factory=uuid4)
+
+
+class Purchase(StartEvent):
+    lines: list[Line]
+    note: str = ""
+    id: UUID = Field(default_factory=uuid4)
+
+
+async def test_what_a_default_factory_filled_in_is_no_difference_of_input(any_store):
+    async def buy(purchase: Purchase) -> StopEvent:
+        return StopEvent(result=str(purchase.id))
+
+    given = {"lines": [{"item": "pen"}], "note": "gift"}
+    async with Runner(flow(buy), store=any_store) as runner:
+        first = await runner.run(given, run_id="r")
+        assert (await runner.run(given, run_id="r")).output == first.output
+        for field, other in {
+            "lines.item": given | {"lines": [{"item": "hunter2"}]},
+            "id": given | {"id": uuid4()},
+            "note": {"lines": given["lines"]},
+        }.items():
+            with pytest.raises(Conflict, match=rf"input \({field} differs\); use a new run_id$"):
+                await runner.run(other, run_id="r")
