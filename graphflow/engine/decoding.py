@@ -74,7 +74,7 @@ def _types_in(fields: dict[str, Any]) -> ItemsView[str, type]:
 
 def _configs(recorded: dict[str, Any]) -> dict[str, Any]:
     return {
-        slot: {"values": {**each["values"]}, "secrets": [(*path,) for path in each["secrets"]]}
+        slot: {**each, "values": {**each["values"]}, "secrets": [(*path,) for path in each["secrets"]]}
         for slot, each in recorded.items()
     }
 

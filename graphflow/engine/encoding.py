@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, ValidationError, from_json, to_json
 
-from graphflow.engine.embedded import MAP_FIELD, from_fields, map_of, restore
+from graphflow.engine.embedded import MAP_FIELD, from_fields, map_of, may_have_zones, restore
 from graphflow.engine.faults import FlowChanged, RecordError
 from graphflow.engine.fingerprints import event_fingerprint, node_fingerprint
 from graphflow.engine.layout import Layout
@@ -226,10 +226,11 @@ def dump(model: BaseModel, classes: EventClasses | None = None, *, sparse: bool 
         if isinstance(model, ControlEvent) and isinstance(dumped, dict):
             if MAP_FIELD in dumped:
                 raise RecordError(f"{cls.__name__} has a field called {MAP_FIELD}, which records reserve")
-            if not equal:
+            if not equal or may_have_zones(cls):
                 classes = classes or EventClasses()
-                dumped[MAP_FIELD] = places = map_of(model, again, classes.label)
-                equal = restore(again, places, classes.find) == model
+                if places := map_of(model, again, classes.label):
+                    dumped[MAP_FIELD] = places
+                    equal = restore(again, places, classes.find) == model
     except ValidationError as error:
         problem = error.errors()[0]
         field = ".".join(map(str, problem["loc"])) or next(

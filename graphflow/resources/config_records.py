@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
 
+from graphflow.engine.embedded import map_of, may_have_zones, restore
 from graphflow.engine.faults import FlowChanged
 from graphflow.engine.secrets import Path, secrets_in
 from graphflow.resources.config import AgentConfig, ConfigError
@@ -25,9 +26,12 @@ def record_config(config: AgentConfig) -> dict[str, Any]:
     except PydanticSerializationError as error:
         raise ConfigError(f"{name} cannot be stored with the run: {error}; pass such objects in resources=") from None
     secrets = [path for path, _ in secrets_in(config) if _put(values, path, None)]
-    recorded = {"values": values, "secrets": secrets}
+    recorded: dict[str, Any] = {"values": values, "secrets": secrets}
     try:
         again = restore_config(recorded, config)
+        if may_have_zones(type(config)) and (zones := map_of(config, again)):
+            recorded["zones"] = zones
+            restore(again, zones)
     except FlowChanged as error:
         raise ConfigError(f"{name} would not read back from the store: {error}") from None
     for field, value in config:
@@ -52,10 +56,13 @@ def restore_config(recorded: Mapping[str, Any], live: AgentConfig) -> AgentConfi
             _put(added, path, secret)
     kept = {field: value for field, value in values.items() if field in type(live).model_fields}
     try:
-        return type(live).model_validate_json(to_json(kept | added, bytes_mode="base64"), by_name=True)
+        config = type(live).model_validate_json(to_json(kept | added, bytes_mode="base64"), by_name=True)
     except ValidationError as error:
         problem = error.errors()[0]
         raise FlowChanged(f"{name}.{'.'.join(map(str, problem['loc']))} does not fit: {problem['msg']}") from None
+    zones = {field: inner for field, inner in map_of(live, config).items() if field in gained} if gained else {}
+    restore(config, zones | {field: inner for field, inner in recorded.get("zones", {}).items() if field in kept})
+    return config
 
 
 def public_values(value: Any) -> Any:
