@@ -1,9 +1,9 @@
 """Keeps what JSON loses: the classes of events in places that declare none, and the names of time zones.
 
-Such an event, as in an `ExceptionEvent`'s `inputs`, is stored as its fields and reads back as a dict. A `datetime` reads
-back with a fixed offset, which compares equal but has no summer time. A map beside the fields says what they were. It has
-the shape of the value: a dict leads on by field, key or position, a text is a zone's name, and a list marks an event, as
-the label of its class and the map of what it holds in turn.
+Such an event, as in an `ExceptionEvent`'s `inputs`, is stored as its fields and reads back as a dict. A `datetime`
+reads back with a fixed offset, which compares equal but has no summer time. A map beside the fields says what they
+were. It has the shape of the value: a dict leads on by field, key or position, a text is a zone's name, and a list
+marks an event, as the label of its class and the map of what it holds in turn.
 """
 
 from __future__ import annotations
