@@ -17,6 +17,7 @@ from graphflow.cli.terminal import note
 from graphflow.events import ControlEvent, UserMessageEvent
 from graphflow.graph import hints
 from graphflow.graph.model import EventType, Graph
+from graphflow.resources.json_text import read_json
 from graphflow.runtime.errors import AnswerError, InputError
 from graphflow.runtime.inputs import offered, start_event, takes_text, to_event
 
@@ -40,7 +41,7 @@ def decoded(content: bytes) -> str:
 
 def read_object(text: str, what: str) -> dict[str, Any]:
     try:
-        value = json.loads(text)
+        value = read_json(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{what} is not valid JSON: {error}") from None
     if not isinstance(value, dict):
@@ -89,8 +90,8 @@ def field_value(field: FieldInfo, text: str) -> Any:
     text = text.strip()
     if text.startswith(("[", "{")) or text == "null" or (text.isdigit() and text not in choices(field)):
         try:
-            return json.loads(text)
-        except (ValueError, RecursionError):
+            return read_json(text)
+        except (json.JSONDecodeError, RecursionError):
             return text
     return text
 

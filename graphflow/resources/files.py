@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import tomllib
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from graphflow.errors import GraphflowError
+from graphflow.resources.json_text import read_json
 
 MAX_FILE_BYTES = 4 * 2**20
 
@@ -45,7 +44,7 @@ def read_mapping(path: Path) -> dict[str, Any]:
         if suffix == ".toml":
             value = tomllib.loads(text)
         elif suffix == ".json":
-            value = json.loads(text, object_pairs_hook=_distinct)
+            value = read_json(text)
         else:
             from graphflow.resources.yaml_text import load_yaml
 
@@ -57,12 +56,3 @@ def read_mapping(path: Path) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise FileError(f"{path} must hold keys and their values, such as `name: value`")
     return value
-
-
-def _distinct(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise ValueError(f"the key {key!r} is given twice")
-        found[key] = value
-    return found

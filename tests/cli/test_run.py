@@ -211,3 +211,11 @@ def test_a_late_answer_is_given_the_command_that_goes_on(cli, write):
     late = cli("resume", "flow.py", "r", "yes")
     assert late.code == 1 and "has expired" in late.err
     assert cli(*printed_command(late.err))[:2] == (0, "refused\n")
+
+
+def test_a_key_that_is_given_twice_is_refused(cli, write):
+    assert "'a' is given twice" in cli("run", write("add.py", ADD), '{"a": 1, "b": 2, "a": 3}').err
+    assert "'n' is given twice" in cli("run", write("echo.py", ECHO), "hi", "--state", '{"n": 1, "n": 2}').err
+    cli("run", write("flow.py", APPROVAL), "it", "--run-id", "r")
+    assert "given twice" in cli("resume", "flow.py", "r", '{"approved": false, "approved": true}').err
+    assert cli("resume", "flow.py", "r", "no").out == "refused\n"

@@ -262,3 +262,14 @@ async def test_lists_cover_every_flow_unless_one_is_named_and_only_the_callers_o
     assert await flows("requests") == ["review"]
     client.headers["x-user"] = "bo"
     assert await flows("sessions") == await flows("runs") == await flows("requests") == []
+
+
+JSON = {"Content-Type": "application/json"}
+
+
+@pytest.mark.parametrize("route", ["runs", "runs/r/answer", "sessions/s/send", "agui", "profiles/p"])
+async def test_a_key_that_is_given_twice_is_refused(serve, route):
+    client = await serve(Greeter)
+    method, body = "PUT" if "profiles" in route else "POST", '{"answer": {"approved": false, "approved": true}}'
+    response = await client.request(method, f"/api/{route}", content=body, headers=JSON)
+    assert response.status_code == 400 and "'approved' is given twice" in response.json()["detail"]

@@ -13,13 +13,14 @@ from pydantic import ValidationError
 from graphflow.agents.events import ConfirmationRequest
 from graphflow.server import shapes
 from graphflow.server.agui_events import Translator
+from graphflow.server.bodies import JsonRoute
 from graphflow.server.refusals import Refusal, refusal_of
 from graphflow.server.routes.runs import STREAM
 from graphflow.server.streams import EventStream
 from graphflow.server.views import run_view
 from graphflow.server.visit import Visit, Visiting
 
-router = APIRouter(tags=["AG-UI"])
+router = APIRouter(tags=["AG-UI"], route_class=JsonRoute)
 _FORWARDED = ("input", "profile", "locale", "if_paused")
 
 

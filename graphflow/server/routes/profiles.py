@@ -6,12 +6,13 @@ from fastapi import APIRouter, Body, Depends, Response
 
 from graphflow.resources.profiles import Profiles
 from graphflow.server import shapes
+from graphflow.server.bodies import JsonRoute
 from graphflow.server.encoding import Json
 from graphflow.server.forms import Forms
 from graphflow.server.refusals import Refusal
 from graphflow.server.visit import Name, Visiting
 
-router = APIRouter(tags=["profiles"])
+router = APIRouter(tags=["profiles"], route_class=JsonRoute)
 
 
 async def _editable(visit: Visiting) -> Profiles:

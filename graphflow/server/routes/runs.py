@@ -9,13 +9,14 @@ from graphflow.engine.store import RunStatus
 from graphflow.runtime.errors import Conflict
 from graphflow.runtime.replay import find_last_seq
 from graphflow.server import shapes
+from graphflow.server.bodies import JsonRoute
 from graphflow.server.encoding import Json
 from graphflow.server.refusals import Refusal
 from graphflow.server.streams import MEDIA_TYPE, EventStream, run_frames, step_frames
 from graphflow.server.views import request_view, run_summary, run_view
 from graphflow.server.visit import Listing, Name, Visit, Visiting
 
-router = APIRouter(tags=["runs"])
+router = APIRouter(tags=["runs"], route_class=JsonRoute)
 Wait = Annotated[bool, Query(description="Answer only when the run has ended, paused or failed.")]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Offset = Annotated[int, Query(ge=0)]

@@ -17,12 +17,13 @@ from graphflow.resources.artifacts import ArtifactView
 from graphflow.runtime.checkpoints import load_ledger
 from graphflow.runtime.errors import NotFound
 from graphflow.server import shapes
+from graphflow.server.bodies import JsonRoute
 from graphflow.server.encoding import Json
 from graphflow.server.routes.runs import Limit, Offset
 from graphflow.server.views import View, event_view, moment, record_view, run_summary
 from graphflow.server.visit import Listing, Name, Visit, Visiting, check_addressable
 
-router = APIRouter(tags=["sessions"])
+router = APIRouter(tags=["sessions"], route_class=JsonRoute)
 _TITLE_LENGTH = 80
 _INERT = re.compile(r"text/(plain|csv|markdown)|application/(json|pdf|zip)|image/(png|jpeg|gif|webp)|(audio|video)/\w+")
 """The types that no browser runs. Any other, such as HTML, SVG or a script, is sent as plain bytes."""
