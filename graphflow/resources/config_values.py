@@ -17,6 +17,7 @@ from graphflow.graph import hints
 from graphflow.graph.text import suggestion
 from graphflow.resources.config import AgentConfig, ConfigError
 from graphflow.resources.config_records import public_values
+from graphflow.resources.validation import field_names, validated
 
 Slots = Mapping[str, AgentConfig | type[AgentConfig]]
 """A class stands for a config that has no default, and so must be given whole."""
@@ -69,7 +70,7 @@ def overlay(slots: Slots, main: str | None, values: Mapping[str, Any], origin: s
 def _sections(
     slots: Slots, main: str | None, values: Mapping[str, Any], problems: list[FieldProblem]
 ) -> dict[str, dict[str, Any]]:
-    fields = _names(_class_of(slots[main])) if main else {}
+    fields = field_names(_class_of(slots[main])) if main else {}
     sections: dict[str, dict[str, Any]] = {slot: {} for slot, config in slots.items() if isinstance(config, type)}
     for key, value in values.items():
         named = [key] if key in slots else [slot for slot in slots if _class_of(slots[slot]).__name__ == key]
@@ -90,7 +91,7 @@ def _overlay(
     base: BaseModel | type[BaseModel], values: Mapping[str, Any], path: Path, problems: list[FieldProblem]
 ) -> tuple[BaseModel | None, dict[str, Any]]:
     cls = _class_of(base)
-    names = _names(cls)
+    names = field_names(cls)
     held = {} if isinstance(base, type) else dict(iter(base))  # dict() would call a field named `keys`
     data = {} if isinstance(base, type) else {name: held[name] for name in base.model_fields_set}
     given: dict[str, Any] = {}
@@ -134,11 +135,14 @@ def _may_replace(field: FieldInfo | None, old: BaseModel, value: Mapping[str, An
 
 def _validate(cls: type[BaseModel], kept: dict[str, Any], given: dict[str, Any]) -> tuple[BaseModel, dict[str, Any]]:
     """A bare word from YAML is the number, truth value or null that it looks like, unless its field wants a text."""
+
+    def validate(plain: dict[str, Any]) -> BaseModel:
+        return cls.model_validate(kept | plain, strict=False, by_name=True)
+
     as_text: set[Path] = set()
     while True:
-        plain = _resolved(given, (), as_text)
         try:
-            return cls.model_validate(kept | plain, strict=False, by_name=True), plain
+            return validated(validate, _resolved(given, (), as_text))
         except ValidationError as error:
             refused = {each for fault in error.errors() for each in _bare_at(given, fault["loc"])}
             if refused <= as_text:
@@ -196,12 +200,3 @@ def _is_given(value: Any, path: Path) -> bool:
 
 def _class_of(config: Any) -> type[BaseModel]:
     return config if isinstance(config, type) else type(config)
-
-
-def _names(cls: type[BaseModel]) -> dict[str, str]:
-    """From each way to write a field to its name."""
-    fields = cls.model_fields
-    aliases = {
-        field.validation_alias: name for name, field in fields.items() if isinstance(field.validation_alias, str)
-    }
-    return {name: name for name in fields} | aliases

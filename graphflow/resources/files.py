@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from graphflow.errors import GraphflowError
-from graphflow.resources.json_text import read_json
+from graphflow.resources.json_text import read_float, read_json
 
 MAX_FILE_BYTES = 4 * 2**20
 
@@ -42,7 +42,7 @@ def read_mapping(path: Path) -> dict[str, Any]:
     text = read_text(path)
     try:
         if suffix == ".toml":
-            value = tomllib.loads(text)
+            value = tomllib.loads(text, parse_float=read_float)
         elif suffix == ".json":
             value = read_json(text)
         else:

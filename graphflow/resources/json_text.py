@@ -7,9 +7,26 @@ from collections.abc import Iterable
 from typing import Any
 
 
+class Written(float):
+    """A number with digits that a float would lose. pydantic makes a `Decimal` from its `str`, which has them all."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def read_float(text: str) -> float:
+    if repr(number := float(text)) == text:
+        return number
+    written = Written(number)
+    written.text = text
+    return written
+
+
 def read_json(text: str | bytes) -> Any:
     """Raises `ValueError`, also for a key that is given twice."""
-    return json.loads(text, object_pairs_hook=_distinct)
+    return json.loads(text, object_pairs_hook=_distinct, parse_float=read_float)
 
 
 def _distinct(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

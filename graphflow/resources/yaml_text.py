@@ -10,6 +10,8 @@ from typing import Any
 
 import yaml
 
+from graphflow.resources.json_text import read_float
+
 MAX_VALUES = 200_000
 
 
@@ -23,9 +25,10 @@ class Bare(str):
         if self.lower() in ("", "~", "null"):
             return None
         try:
-            return from_json(self.lower(), allow_inf_nan=False)
+            value = from_json(self.lower(), allow_inf_nan=False)
         except ValueError:
             return str(self)
+        return read_float(str(self)) if isinstance(value, float) else value
 
 
 def load_yaml(text: str) -> Any:

@@ -77,7 +77,7 @@ def to_event(value: Any, types: Sequence[EventType], *, may_be_named: bool = Tru
     fitting, problems = [], []
     for each in types:
         try:
-            fitting.append(each.model_validate(value))
+            fitting.append(_from_fields(each, value))
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, fault['loc'])) or 'it'}: {fault['msg']}" for fault in error.errors()[:5])
             problems.append(f"for {described(each)}, {'; '.join(faults)}")
@@ -87,6 +87,15 @@ def to_event(value: Any, types: Sequence[EventType], *, may_be_named: bool = Tru
     if not fitting:
         raise ValueError(" / ".join(problems))
     return fitting[0]
+
+
+def _from_fields(event: EventType, values: Mapping[str, Any]) -> ControlEvent:
+    from graphflow.resources.validation import validated
+
+    try:
+        return validated(event.model_validate, values)[0]
+    except RecursionError:
+        raise ValueError("it contains itself, or is nested too deeply") from None
 
 
 def described(event: EventType) -> str:

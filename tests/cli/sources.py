@@ -89,3 +89,28 @@ tools = [lookup, FunctionTool(refund, require_confirmation=True)]
 billing = Agent(name="billing", description="Money.", instruction="Help.", tools=tools)
 desk = Agent(name="desk", model=model, instruction="Route.", children=[billing])
 """
+
+
+INVOICE = """
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any
+from pydantic import BaseModel, ConfigDict, Field
+from graphflow import StartEvent, StopEvent, Workflow, step
+
+class Row(BaseModel):
+    net: Decimal = Field(alias="netAmount")
+
+class Invoice(StartEvent):
+    rows: list[Row] = []
+    extra: Any = None
+    day: date | None = None
+    sent: datetime | None = None
+    due: time | None = None
+    pieces: int = 1
+
+class Shows(Workflow):
+    @step
+    async def show(self, invoice: Invoice) -> StopEvent:
+        return StopEvent(final_message=f"{invoice!r} {type(invoice.extra).__name__}")
+"""

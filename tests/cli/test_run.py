@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.sources import ADD, APPROVAL, DESK, ECHO, EXAMPLES, FRAGILE
+from tests.cli.sources import ADD, APPROVAL, DESK, ECHO, EXAMPLES, FRAGILE, INVOICE
 
 HOSTILE = "[bold red]x[/] [/nope] :smile: \x1b[2J\x1b]0;title\x07 \x9b31m \u202e"
 
@@ -219,3 +219,10 @@ def test_a_key_that_is_given_twice_is_refused(cli, write):
     cli("run", write("flow.py", APPROVAL), "it", "--run-id", "r")
     assert "given twice" in cli("resume", "flow.py", "r", '{"approved": false, "approved": true}').err
     assert cli("resume", "flow.py", "r", "no").out == "refused\n"
+
+
+@pytest.mark.parametrize("number", ["12345678901234567.89", "19.90"])
+def test_a_decimal_in_json_has_the_digits_as_written(cli, write, number):
+    given = '{"rows": [{"netAmount": N}], "extra": N}'.replace("N", number)
+    out = cli("run", write("flow.py", INVOICE), given).out
+    assert f"Decimal('{number}')" in out and out.endswith(" float\n")

@@ -1,6 +1,7 @@
 """`config=Path(...)`: a file's values, laid over the flow's configs."""
 
-from datetime import time
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any, Literal
 
 import pytest
@@ -8,6 +9,7 @@ from pydantic import BaseModel, Field, SecretStr
 
 import graphflow
 from graphflow import AgentConfig, GraphflowError, Runner, StepConfig, StopEvent, UserMessageEvent, Workflow, step
+from graphflow.resources.files import read_mapping
 
 
 class Summary(StepConfig):
@@ -37,6 +39,13 @@ class Settings(AgentConfig):
     key: SecretStr | None = None
     summary: Summary = Summary()
     storage: Disk | Bucket = Disk()
+    price: Decimal = Decimal(0)
+    prices: dict[int, list[Decimal | None]] = {}
+    ratio: float = 0
+    since: datetime | None = None
+    holidays: dict[date, str] = {}
+    breaks: frozenset[time] = frozenset()
+    wait: timedelta = timedelta(0)
 
 
 class Shows(Workflow):
@@ -148,3 +157,22 @@ async def test_a_file_supplies_a_config_that_has_no_default(file):
     assert (await graphflow.run(Needs, "hi", config=file("name: Ada"))).text == "Ada"
     with pytest.raises(graphflow.ConfigError, match="name: Field required"):
         Runner(Needs, config=file("# nothing"))
+
+
+@pytest.mark.parametrize("number", ["12345678901234567.89", "1.123456789012345678", "19.90"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.yml", "price: N\nprices: {1: [N]}\nratio: N\nextra: {n: [N]}"),
+        ("a.json", '{"price": N, "prices": {"1": [N]}, "ratio": N, "extra": {"n": [N]}}'),
+        ("a.toml", "price = N\nprices = {1 = [N]}\nratio = N\nextra = {n = [N]}"),
+    ],
+)
+async def test_a_decimal_has_the_digits_as_written_and_the_rest_get_floats(file, name, text, number):
+    path = file(text.replace("N", number), name)
+    config = loaded(path)
+    assert [str(config.price), str(config.prices[1][0])] == [number] * 2
+    assert [(type(each), each) for each in (config.ratio, config.extra["n"][0])] == [(float, float(number))] * 2
+    async with Runner(Shows) as runner:
+        await runner.profiles.save("p", read_mapping(path))
+        assert (await runner.profiles.values("p"))["price"] == number

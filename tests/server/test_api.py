@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import aclosing
+from decimal import Decimal
 
 import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from pydantic import BaseModel
 
-from graphflow import Agent, AgentConfig, EventDisplayer, GraphBuilder, Runner, StopEvent, UserMessageEvent
+from graphflow import Agent, AgentConfig, EventDisplayer, GraphBuilder, Runner, StartEvent, StopEvent, UserMessageEvent
 from graphflow.resources.artifacts import Artifacts
 from graphflow.server import ServerError, create_app
 from graphflow.testing import ScriptedModel
@@ -273,3 +274,17 @@ async def test_a_key_that_is_given_twice_is_refused(serve, route):
     method, body = "PUT" if "profiles" in route else "POST", '{"answer": {"approved": false, "approved": true}}'
     response = await client.request(method, f"/api/{route}", content=body, headers=JSON)
     assert response.status_code == 400 and "'approved' is given twice" in response.json()["detail"]
+
+
+async def test_a_decimal_in_a_body_has_the_digits_as_written(serve, store):
+    class Bill(StartEvent):
+        amount: Decimal
+
+    async def pay(bill: Bill) -> StopEvent:
+        return StopEvent(final_message=str(bill.amount))
+
+    client = await serve(flow(pay), store=store)
+    body = '{"input": {"amount": 12345678901234567.80}, "state": {"rate": 1.50}, "session": "s"}'
+    response = await client.post("/api/runs?wait=true", content=body, headers=JSON)
+    assert response.json()["text"] == "12345678901234567.80"
+    assert (await client.ok("GET", "/api/sessions/s"))["state"] == {"rate": 1.5}
