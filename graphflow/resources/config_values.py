@@ -17,7 +17,7 @@ from graphflow.graph import hints
 from graphflow.graph.text import suggestion
 from graphflow.resources.config import AgentConfig, ConfigError
 from graphflow.resources.config_records import public_values
-from graphflow.resources.validation import field_names, validated
+from graphflow.resources.validation import MISREAD, field_names, validated
 
 Slots = Mapping[str, AgentConfig | type[AgentConfig]]
 """A class stands for a config that has no default, and so must be given whole."""
@@ -144,7 +144,8 @@ def _validate(cls: type[BaseModel], kept: dict[str, Any], given: dict[str, Any])
         try:
             return validated(validate, _resolved(given, (), as_text))
         except ValidationError as error:
-            refused = {each for fault in error.errors() for each in _bare_at(given, fault["loc"])}
+            faults = (fault for fault in error.errors() if fault["type"] != MISREAD)
+            refused = {each for fault in faults for each in _bare_at(given, fault["loc"])}
             if refused <= as_text:
                 raise
             as_text |= refused

@@ -5,35 +5,51 @@ Only the model knows what a number is for. So the values are validated, and each
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import is_dataclass
+from datetime import date, datetime, time
 from decimal import Decimal
 from functools import lru_cache
 from itertools import islice, product
 from typing import Any, TypeVar
 
-from pydantic import AliasChoices, BaseModel, RootModel
+from pydantic import AliasChoices, BaseModel, RootModel, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
+from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from graphflow.engine.secrets import Path
 from graphflow.resources.json_text import Written
 
 Model = TypeVar("Model", bound=BaseModel)
+MISREAD = "misread_number"
+"""The type of the errors for numbers that pydantic takes, but not as they were meant."""
+
+_EXAMPLES: dict[type, str] = {time: '"18:30"', date: '"2024-02-01"', datetime: '"2024-02-01T18:30"'}
+_DATE_DIGITS = re.compile(r"(19|20)\d\d(\d{4}|\d{8}|\d{10})?")
 _SET_MEMBERS = 100
 """A set has no order, so each item is held against this many of its members."""
 
 
-def validated(validate: Callable[[Any], Model], values: Any) -> tuple[Model, Any]:
-    """The model, and the values as they were understood. Raises `ValidationError`."""
+def validated(validate: Callable[[Any], Model], values: Any, *, timestamps: bool = False) -> tuple[Model, Any]:
+    """The model, and the values as they were understood. Raises `ValidationError`.
+
+    With `timestamps`, a number may stand for a date as Unix time, which programs send and people do not.
+    """
     model = validate(values)
     exact: dict[int, Decimal | float] = {}
-    for _path, given, made in _outcomes(values, model, ()):
-        if isinstance(given, Written):
+    faults: list[InitErrorDetails] = []
+    for path, given, made in _outcomes(values, model, ()):
+        if message := _misreading(given, made, timestamps):
+            faults.append({"type": PydanticCustomError(MISREAD, message), "loc": path, "input": None})
+        elif isinstance(given, Written):
             if isinstance(made, Decimal) and float(made) == given:
                 exact[id(given)] = Decimal(given.text)
             elif made is given:
                 exact[id(given)] = float(given)
+    if faults:
+        raise ValidationError.from_exception_data(type(model).__name__, faults)
     if not exact:
         return model, values
     values = _replaced(values, exact)
@@ -50,6 +66,28 @@ def field_names(cls: type) -> Mapping[str, str]:
     """From each way to write a field to its name."""
     fields: dict[str, FieldInfo] = getattr(cls, "__pydantic_fields__", {})
     return {name: name for name in fields} | {each: name for name, field in fields.items() for each in aliases(field)}
+
+
+def _misreading(given: str | float, made: Any, timestamps: bool) -> str | None:
+    kind = type(made)
+    if kind in _EXAMPLES and _is_seconds(given, made):
+        is_timestamp = timestamps and kind is not time and not _DATE_DIGITS.fullmatch(str(given))
+        return None if is_timestamp else f"a number would be read as seconds; write it as in {_EXAMPLES[kind]}"
+    return None
+
+
+def _is_seconds(given: str | float, made: Any) -> bool:
+    """Not if a validator of the model's has made something else of the number."""
+    try:
+        seconds = _adapter(type(made)).validate_python(float(given))
+    except ValueError:
+        return False
+    return bool(seconds == made or (type(made) is not date and seconds.replace(tzinfo=made.tzinfo) == made))
+
+
+@lru_cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
 
 
 def _outcomes(given: Any, made: Any, path: Path) -> Iterator[tuple[Path, Any, Any]]:

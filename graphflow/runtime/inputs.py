@@ -93,7 +93,7 @@ def _from_fields(event: EventType, values: Mapping[str, Any]) -> ControlEvent:
     from graphflow.resources.validation import validated
 
     try:
-        return validated(event.model_validate, values)[0]
+        return validated(event.model_validate, values, timestamps=True)[0]
     except RecursionError:
         raise ValueError("it contains itself, or is nested too deeply") from None
 

@@ -226,3 +226,12 @@ def test_a_decimal_in_json_has_the_digits_as_written(cli, write, number):
     given = '{"rows": [{"netAmount": N}], "extra": N}'.replace("N", number)
     out = cli("run", write("flow.py", INVOICE), given).out
     assert f"Decimal('{number}')" in out and out.endswith(" float\n")
+
+
+def test_a_number_is_no_time_and_is_a_date_only_as_unix_time(cli, write):
+    write("flow.py", INVOICE)
+    assert "due: a number would be read as seconds" in cli("run", "flow.py", '{"due": 1830}').err
+    assert "sent: a number would be read as seconds" in cli("run", "flow.py", '{"sent": 20240201}').err
+    assert "datetime(2024, 2, 1, 0, 0" in cli("run", "flow.py", '{"sent": 1706745600}').out
+    saving = cli("profiles", "save", EXAMPLES / "multilingual", "late", "--set", "policies.closes=18")
+    assert "policies.closes: a number would be read as seconds" in saving.err

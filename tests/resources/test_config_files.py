@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any, Literal
 
 import pytest
-from pydantic import BaseModel, Field, SecretStr
+from pydantic import BaseModel, Field, SecretStr, field_validator
 
 import graphflow
 from graphflow import AgentConfig, GraphflowError, Runner, StepConfig, StopEvent, UserMessageEvent, Workflow, step
@@ -99,6 +99,8 @@ def test_each_format_changes_only_what_it_names(file, saved, name, text):
         ("codes: [no, 007, 8]", ("no", "007", "8")),
         ("extra: {on: no, n: 3, t: true, q: '3'}", {"on": "no", "n": 3, "t": True, "q": "3"}),
         ("max-size: 010", 10),
+        ("wait: 90", timedelta(seconds=90)),
+        ("since: 2024-02-01", datetime(2024, 2, 1)),
         ("key: 12345", SecretStr("12345")),
         ("storage: {kind: bucket, name: 2024}", Bucket(name="2024")),
         ("storage: {folder: /data}", Disk(folder="/data")),
@@ -176,3 +178,31 @@ async def test_a_decimal_has_the_digits_as_written_and_the_rest_get_floats(file,
     async with Runner(Shows) as runner:
         await runner.profiles.save("p", read_mapping(path))
         assert (await runner.profiles.values("p"))["price"] == number
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "place"),
+    [
+        ("a.yml", "opens: 18.30", "opens"),
+        ("a.yml", "opens: 1830", "opens"),
+        ("a.json", '{"opens": 18}', "opens"),
+        ("a.toml", "opens = 18.30", "opens"),
+        ("a.yml", "since: 20240201", "since"),
+        ("a.yml", "since: '20240201'", "since"),
+        ("a.yml", "breaks: [12:00, 15]", "breaks.1"),
+        ("a.yml", "holidays: {0: none}", "holidays.0"),
+    ],
+)
+def test_a_number_is_no_time_and_no_date(file, name, text, place):
+    with pytest.raises(graphflow.ConfigError, match=f"{place}: a number would be read as seconds; write it as in"):
+        loaded(file(text, name))
+
+
+def test_a_validator_may_make_a_time_of_a_number(file):
+    class Hours(Settings):
+        @field_validator("opens", mode="before")
+        @classmethod
+        def hour(cls, value):
+            return time(value) if isinstance(value, int) else value
+
+    assert Runner(Shows, config=[Hours(), file("opens: 8")]).configs.slots["Shows"].opens == time(8)
