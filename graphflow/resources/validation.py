@@ -27,6 +27,7 @@ MISREAD = "misread_number"
 """The type of the errors for numbers that pydantic takes, but not as they were meant."""
 
 _EXAMPLES: dict[type, str] = {time: '"18:30"', date: '"2024-02-01"', datetime: '"2024-02-01T18:30"'}
+_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}\.000\s*")
 _DATE_DIGITS = re.compile(r"(19|20)\d\d(\d{4}|\d{8}|\d{10})?")
 _SET_MEMBERS = 100
 """A set has no order, so each item is held against this many of its members."""
@@ -70,6 +71,8 @@ def field_names(cls: type) -> Mapping[str, str]:
 
 def _misreading(given: str | float, made: Any, timestamps: bool) -> str | None:
     kind = type(made)
+    if kind is int and _THOUSANDS.fullmatch(str(given)) and made == float(given):
+        return "the point may mark thousands or decimals; write a whole number with digits only"
     if kind in _EXAMPLES and _is_seconds(given, made):
         is_timestamp = timestamps and kind is not time and not _DATE_DIGITS.fullmatch(str(given))
         return None if is_timestamp else f"a number would be read as seconds; write it as in {_EXAMPLES[kind]}"

@@ -99,6 +99,8 @@ def test_each_format_changes_only_what_it_names(file, saved, name, text):
         ("codes: [no, 007, 8]", ("no", "007", "8")),
         ("extra: {on: no, n: 3, t: true, q: '3'}", {"on": "no", "n": 3, "t": True, "q": "3"}),
         ("max-size: 010", 10),
+        ("max-size: 10.0", 10),
+        ("ratio: 1.000", 1.0),
         ("wait: 90", timedelta(seconds=90)),
         ("since: 2024-02-01", datetime(2024, 2, 1)),
         ("key: 12345", SecretStr("12345")),
@@ -206,3 +208,17 @@ def test_a_validator_may_make_a_time_of_a_number(file):
             return time(value) if isinstance(value, int) else value
 
     assert Runner(Shows, config=[Hours(), file("opens: 8")]).configs.slots["Shows"].opens == time(8)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.yml", "summary: {length: 1.000}"),
+        ("a.yml", "summary: {length: '50.000'}"),
+        ("a.json", '{"summary": {"length": 1.000}}'),
+        ("a.toml", "summary.length = 1.000"),
+    ],
+)
+def test_a_point_that_may_mark_thousands_is_refused_in_a_whole_number(file, name, text):
+    with pytest.raises(graphflow.ConfigError, match=r"summary\.length: the point may mark thousands"):
+        loaded(file(text, name))
