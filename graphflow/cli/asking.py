@@ -79,7 +79,7 @@ def _ask(types: list[EventType]) -> ControlEvent:
             line = read_line("  Please type y or n: ")
         if line.strip() or field.is_required():
             values[name] = field_value(field, line)
-    return to_event(values, [event])
+    return to_event(values, [event], strict=False)
 
 
 def _is_yes_or_no(field: FieldInfo) -> bool:

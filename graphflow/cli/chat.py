@@ -34,7 +34,7 @@ def chat(sitting: Sitting, **given: Unpack[RunOptions]) -> Exit:
         sitting.ask = _next_line_answers
 
     def turn(text: str) -> Exit:
-        event = with_locale(runner.graph, start_event(runner.graph, text), sitting.output.locale)
+        event = with_locale(start_event(runner.graph, text), sitting.output.locale)
         result = sitting.start(event, **given)
         given["state"] = None
         return sitting.conclude(result)

@@ -10,6 +10,7 @@ from enum import EnumMeta
 from os.path import isfile
 from typing import Any, Literal, get_args, get_origin
 
+from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from graphflow.cli.failures import CliError
@@ -19,7 +20,7 @@ from graphflow.graph import hints
 from graphflow.graph.model import EventType, Graph
 from graphflow.resources.json_text import read_json
 from graphflow.runtime.errors import AnswerError, InputError
-from graphflow.runtime.inputs import offered, start_event, takes_text, to_event
+from graphflow.runtime.inputs import input_fields, offered, start_event, takes_text, to_event
 
 MAX_INPUT_BYTES = 64 * 2**20
 
@@ -59,16 +60,22 @@ def start_input(graph: Graph, text: str | None, locale: str | None) -> ControlEv
         examples = " or ".join(f"'{template(each)}'" for each in graph.start_events[:3])
         from_file = f"\nTo read it from that file, give: - < {shlex.quote(text)}" if text and isfile(text) else ""
         raise InputError(f"{error}\nGive it as JSON: {examples}{from_file}") from None
-    return with_locale(graph, event, locale)
+    return with_locale(event, locale)
 
 
-def with_locale(graph: Graph, event: ControlEvent, locale: str | None) -> ControlEvent:
+def with_locale(event: ControlEvent, locale: str | None) -> ControlEvent:
     if locale is None:
         return event
     if "locale" not in type(event).model_fields:
         note((f"{type(event).__name__} has no field called locale, so --locale sets only the labels.", "yellow"))
         return event
-    return start_event(graph, {type(event).__name__: {**dict(event), "locale": locale}})
+    # The other fields are not validated twice, and those that were left out still count as left out.
+    changed = event.model_copy()
+    try:
+        changed.__pydantic_validator__.validate_assignment(changed, "locale", locale, strict=False)
+    except ValidationError as error:
+        raise InputError(f"--locale does not fit {type(event).__name__}: {error.errors()[0]['msg']}") from None
+    return changed
 
 
 def _text_or_fields(graph: Graph, text: str | None) -> Any:
@@ -79,8 +86,8 @@ def _text_or_fields(graph: Graph, text: str | None) -> Any:
 
 def asked_fields(event: EventType) -> dict[str, FieldInfo]:
     """The required ones or, if none is, all of them."""
-    fields = {"text": event.model_fields["text"]} if event is UserMessageEvent else event.model_fields
-    return {name: field for name, field in fields.items() if field.is_required()} or dict(fields)
+    fields = {"text": event.model_fields["text"]} if event is UserMessageEvent else input_fields(event)
+    return {name: field for name, field in fields.items() if field.is_required()} or fields
 
 
 def field_value(field: FieldInfo, text: str) -> Any:
@@ -113,7 +120,7 @@ def read_answer(text: str, types: Sequence[EventType]) -> ControlEvent:
         elif named and (len(types) > 1 or not asked_fields(named[0])):
             value, types = {}, named
         elif len(types) == 1 and len(fields := asked_fields(types[0])) == 1:
-            value = {name: field_value(field, text) for name, field in fields.items()}
+            return to_event({name: field_value(field, text) for name, field in fields.items()}, types, strict=False)
         return to_event(value, types)
     except ValueError as error:
         raise AnswerError(f"the answer does not fit: {error}") from None

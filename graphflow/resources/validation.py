@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import is_dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice, product
 from typing import Any, TypeVar
 
 from pydantic import AliasChoices, BaseModel, RootModel, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
-from pydantic_core import InitErrorDetails, PydanticCustomError
+from pydantic_core import InitErrorDetails, PydanticCustomError, PydanticSerializationError, from_json, to_json
 
 from graphflow.engine.secrets import Path
 from graphflow.resources.json_text import Written
@@ -55,6 +55,25 @@ def validated(validate: Callable[[Any], Model], values: Any, *, timestamps: bool
         return model, values
     values = _replaced(values, exact)
     return validate(values), values
+
+
+def validated_input(cls: type[Model], values: Mapping[str, Any], strict: bool | None) -> Model:
+    """A strict field takes a date as a text, or a tuple as a list, only from JSON. So JSON values get a second try."""
+    try:
+        return validated(partial(cls.model_validate, strict=strict), values, timestamps=True)[0]
+    except ValidationError as error:
+        if not (
+            any(fault["type"].endswith(("_type", "is_instance_of")) for fault in error.errors()) and _is_json(values)
+        ):
+            raise
+    return validated(lambda each: cls.model_validate_json(to_json(each), strict=strict), values, timestamps=True)[0]
+
+
+def _is_json(values: Any) -> bool:
+    try:
+        return bool(from_json(to_json(values)) == values)
+    except (PydanticSerializationError, ValueError):
+        return False
 
 
 def aliases(field: FieldInfo) -> list[str]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 
 from graphflow.events import ControlEvent, Expired, UserMessageEvent
 from graphflow.graph.model import EventType, Graph
@@ -55,8 +56,13 @@ def takes_text(graph: Graph) -> bool:
     return True
 
 
-def to_event(value: Any, types: Sequence[EventType], *, may_be_named: bool = True) -> ControlEvent:
-    """Raises `ValueError`. Where several classes could fit, `{"ClassName": {...}}` says which."""
+def to_event(
+    value: Any, types: Sequence[EventType], *, may_be_named: bool = True, strict: bool | None = None
+) -> ControlEvent:
+    """Raises `ValueError`. Where several classes could fit, `{"ClassName": {...}}` says which.
+
+    `strict=False` is for values that were typed as words, which a strict event could never take.
+    """
     if isinstance(value, ControlEvent):
         if isinstance(value, tuple(types)):
             return value
@@ -73,11 +79,11 @@ def to_event(value: Any, types: Sequence[EventType], *, may_be_named: bool = Tru
         raise ValueError(f"expected {' or '.join(map(described, types))}, got {given}")
     for each in types if may_be_named else ():
         if list(value) == [each.__name__] and each.__name__ not in each.model_fields:
-            return to_event(value[each.__name__], [each], may_be_named=False)
+            return to_event(value[each.__name__], [each], may_be_named=False, strict=strict)
     fitting, problems = [], []
     for each in types:
         try:
-            fitting.append(_from_fields(each, value))
+            fitting.append(_from_fields(each, value, strict))
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, fault['loc'])) or 'it'}: {fault['msg']}" for fault in error.errors()[:5])
             problems.append(f"for {described(each)}, {'; '.join(faults)}")
@@ -89,17 +95,26 @@ def to_event(value: Any, types: Sequence[EventType], *, may_be_named: bool = Tru
     return fitting[0]
 
 
-def _from_fields(event: EventType, values: Mapping[str, Any]) -> ControlEvent:
-    from graphflow.resources.validation import validated
+def _from_fields(event: EventType, values: Mapping[str, Any], strict: bool | None) -> ControlEvent:
+    from graphflow.resources.validation import validated_input
 
     try:
-        return validated(event.model_validate, values, timestamps=True)[0]
+        return validated_input(event, values, strict)
     except RecursionError:
         raise ValueError("it contains itself, or is nested too deeply") from None
 
 
+def input_fields(event: EventType) -> dict[str, FieldInfo]:
+    """The fields, each under the key that an input gives it by."""
+    from graphflow.resources.validation import aliases
+
+    if not event.model_config.get("validate_by_alias", True):
+        return dict(event.model_fields)
+    return {next(iter(aliases(field)), name): field for name, field in event.model_fields.items()}
+
+
 def described(event: EventType) -> str:
-    return f"{event.__name__}({', '.join(event.model_fields)})"
+    return f"{event.__name__}({', '.join(input_fields(event))})"
 
 
 def check_id(what: str, value: object) -> None:

@@ -235,3 +235,47 @@ def test_a_number_is_no_time_and_is_a_date_only_as_unix_time(cli, write):
     assert "datetime(2024, 2, 1, 0, 0" in cli("run", "flow.py", '{"sent": 1706745600}').out
     saving = cli("profiles", "save", EXAMPLES / "multilingual", "late", "--set", "policies.closes=18")
     assert "policies.closes: a number would be read as seconds" in saving.err
+
+
+ALIASED = """
+from typing import Literal
+from uuid import UUID, uuid4
+from pydantic import Field
+from graphflow import StartEvent, StopEvent, Workflow, step
+
+class Order(StartEvent):
+    order_id: str = Field(alias="orderId")
+    locale: Literal["en", "de"] = Field("en", alias="lang")
+    id: UUID = Field(default_factory=uuid4)
+
+class Shows(Workflow):
+    @step
+    async def show(self, order: Order) -> StopEvent:
+        return StopEvent(final_message=f"{order.order_id} {order.locale}")
+"""
+
+
+def test_locale_sets_one_field_and_leaves_the_others_as_they_were_given(cli, write):
+    command = ("run", write("flow.py", ALIASED), '{"orderId": "A"}', "--run-id", "r", "--locale")
+    assert [cli(*command, "de").out for _ in range(2)] == ["A de\n"] * 2
+    assert "--locale does not fit Order" in cli(*command, "fr").err
+
+
+def test_the_keys_that_are_suggested_or_filled_in_are_the_aliases(cli, write):
+    hint = cli("run", write("flow.py", ALIASED), "x").err
+    assert (
+        "Order(orderId, lang, id)" in hint and cli("run", "flow.py", shlex.split(hint.splitlines()[-1])[-1]).code == 0
+    )
+    write("asks.py", "from pydantic import Field\n" + APPROVAL.replace(": bool", ": bool = Field(alias='ok')"))
+    assert '{"ok": true|false}' in cli("run", "asks.py", "it", "--run-id", "r").err
+    assert cli("resume", "asks.py", "r", "yes").out == "approved\n"
+
+
+def test_a_strict_event_takes_json_and_a_typed_word(cli, write):
+    write("flow.py", INVOICE.replace("(StartEvent):", "(StartEvent, strict=True):"))
+    out = cli("run", "flow.py", '{"day": "2024-01-01", "rows": [{"netAmount": 12345678901234567.80}]}').out
+    assert "date(2024, 1, 1)" in out and "Decimal('12345678901234567.80')" in out
+    assert "pieces: Input should be a valid integer" in cli("run", "flow.py", '{"pieces": "2"}').err
+    write("asks.py", APPROVAL.replace("(ControlEvent):", "(ControlEvent, strict=True):"))
+    cli("run", "asks.py", "it", "--run-id", "r")
+    assert cli("resume", "asks.py", "r", "yes").out == "approved\n"
