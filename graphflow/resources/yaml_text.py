@@ -34,15 +34,16 @@ class Bare(str):
 def load_yaml(text: str) -> Any:
     """Dicts, lists, `str` and `Bare`. Raises `ValueError`, which names the line but never quotes it."""
     try:
-        root = yaml.compose(text, yaml.BaseLoader)
+        roots = [root for root in yaml.compose_all(text, yaml.BaseLoader) if root.value != ""]
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         fix = 'Indent with spaces, and put quotes round a text that has ": " in it or begins with a sign such as %.'
         raise ValueError(f"line {mark.line + 1 if mark else 1}: {error.problem}. {fix}") from None
     except yaml.YAMLError as error:
         raise ValueError(str(error).splitlines()[0]) from None
-    value = {} if root is None else _Reading().value(root)
-    return {} if value == "" else value
+    if len(roots) > 1:
+        raise _fault(roots[1], "a second document begins here; remove the --- above it")
+    return _Reading().value(roots[0]) if roots else {}
 
 
 class _Reading:

@@ -222,3 +222,9 @@ def test_a_validator_may_make_a_time_of_a_number(file):
 def test_a_point_that_may_mark_thousands_is_refused_in_a_whole_number(file, name, text):
     with pytest.raises(graphflow.ConfigError, match=r"summary\.length: the point may mark thousands"):
         loaded(file(text, name))
+
+
+def test_a_rule_may_end_a_yaml_file_but_not_divide_it(file):
+    assert loaded(file("---\ncountry: de\n---\n# level: 2\n")).country == "de"
+    with pytest.raises(GraphflowError, match="line 3: a second document begins here; remove the ---"):
+        loaded(file("country: de\n---\nlevel: 2\n"))
