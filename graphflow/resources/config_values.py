@@ -7,6 +7,8 @@ is not mentioned keeps its value.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import reduce
+from operator import getitem
 from typing import Any, NamedTuple, TypeGuard
 
 from pydantic import BaseModel, RootModel, ValidationError
@@ -79,6 +81,8 @@ def _sections(
         elif not named:
             known = [*fields, *(slot for slot in slots if slot != main)]
             problems.append(FieldProblem((key,), f"there is no such setting. {suggestion(str(key), known)}"))
+        elif _is_blank(value):
+            continue
         elif not isinstance(value, Mapping):
             problems.append(FieldProblem((key,), "expected that config's fields and their values"))
         else:
@@ -103,6 +107,8 @@ def _overlay(
         old = held.get(name, field.default if field else None)
         if field is None and cls.model_config.get("extra") != "allow":
             problems.append(FieldProblem((*path, key), f"there is no such setting. {suggestion(str(key), names)}"))
+        elif _has_fields(old) and _is_blank(value) and field and type(None) not in hints.members(field.annotation):
+            continue
         elif _has_fields(old) and isinstance(value, Mapping) and not _may_replace(field, old, value):
             inner, understood[name] = _overlay(old, value, (*path, name), problems)
             data[name] = inner or old
@@ -113,7 +119,9 @@ def _overlay(
     try:
         model, plain = _validate(cls, data, given)
     except ValidationError as error:
-        problems += (FieldProblem((*path, *fault["loc"]), fault["msg"]) for fault in error.errors())
+        for fault in error.errors():
+            hint = ". Nothing stands after the key; give it a value, or remove it" * _is_blank_at(given, fault["loc"])
+            problems.append(FieldProblem((*path, *fault["loc"]), fault["msg"] + hint))
         return None, {}
     # A truth value that was written as `no` is kept as false.
     plain |= {name: value for name, value in model if name in plain and isinstance(value, bool)}
@@ -174,6 +182,15 @@ def _bare_at(value: Any, location: Path) -> Iterator[Path]:
 
 def _is_bare(value: Any) -> bool:
     return isinstance(value, str) and hasattr(value, "guess")
+
+
+def _is_blank(value: Any) -> bool:
+    """A YAML key with nothing after it, such as a section whose lines are all commented out."""
+    return _is_bare(value) and not value
+
+
+def _is_blank_at(values: Any, location: Path) -> bool:
+    return any(_is_blank(reduce(getitem, path, values)) for path in _bare_at(values, location))
 
 
 def _has(value: Any, step: str | int) -> bool:

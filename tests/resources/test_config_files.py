@@ -228,3 +228,9 @@ def test_a_rule_may_end_a_yaml_file_but_not_divide_it(file):
     assert loaded(file("---\ncountry: de\n---\n# level: 2\n")).country == "de"
     with pytest.raises(GraphflowError, match="line 3: a second document begins here; remove the ---"):
         loaded(file("country: de\n---\nlevel: 2\n"))
+
+
+def test_a_section_whose_lines_are_commented_out_changes_nothing(file):
+    assert loaded(file("summary:\n  # length: 5\nShows:\n  # level: 2\n")) == Shows.config
+    with pytest.raises(graphflow.ConfigError, match=r"codes: .*Nothing stands after the key"):
+        loaded(file("codes:\n  # - a\n"))
