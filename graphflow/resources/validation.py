@@ -41,20 +41,20 @@ def validated(validate: Callable[[Any], Model], values: Any, *, timestamps: bool
     model = validate(values)
     exact: dict[int, Decimal | float] = {}
     faults: list[InitErrorDetails] = []
+    is_exact = True
     for path, given, made in _outcomes(values, model, ()):
         if message := _misreading(given, made, timestamps):
             faults.append({"type": PydanticCustomError(MISREAD, message), "loc": path, "input": None})
         elif isinstance(given, Written):
             if isinstance(made, Decimal) and float(made) == given:
                 exact[id(given)] = Decimal(given.text)
+                is_exact &= str(made) == given.text
             elif made is given:
-                exact[id(given)] = float(given)
+                exact[id(given)], is_exact = float(given), False
     if faults:
         raise ValidationError.from_exception_data(type(model).__name__, faults)
-    if not exact:
-        return model, values
-    values = _replaced(values, exact)
-    return validate(values), values
+    values = _replaced(values, exact) if exact else values
+    return model if is_exact else validate(values), values
 
 
 def validated_input(cls: type[Model], values: Mapping[str, Any], strict: bool | None) -> Model:
@@ -100,11 +100,12 @@ def _misreading(given: str | float, made: Any, timestamps: bool) -> str | None:
 
 def _is_seconds(given: str | float, made: Any) -> bool:
     """Not if a validator of the model's has made something else of the number."""
+    kind: type = type(made)
     try:
-        seconds = _adapter(type(made)).validate_python(float(given))
+        seconds = _adapter(kind).validate_python(float(given))
     except ValueError:
         return False
-    return bool(seconds == made or (type(made) is not date and seconds.replace(tzinfo=made.tzinfo) == made))
+    return bool(seconds == made or (kind is not date and seconds.replace(tzinfo=made.tzinfo) == made))
 
 
 @lru_cache
@@ -127,7 +128,8 @@ def _outcomes(given: Any, made: Any, path: Path) -> Iterator[tuple[Path, Any, An
 def _parts(given: Any, made: Any) -> Iterator[tuple[Any, Any, Any]]:
     if isinstance(given, Mapping):
         if isinstance(made, BaseModel) or is_dataclass(made):
-            names, extra = field_names(type(made)), getattr(made, "model_extra", None) or {}
+            cls: type = type(made)
+            names, extra = field_names(cls), getattr(made, "model_extra", None) or {}
             for key, part in given.items():
                 yield key, part, extra[key] if key in extra else getattr(made, names.get(key, str(key)), None)
         elif isinstance(made, Mapping) and given.keys() <= made.keys():
