@@ -23,6 +23,8 @@ class _Watched(dict[str, Cell]):
     def __init__(self, cells: dict[str, Cell]) -> None:
         self.cells = cells
         self.seen: dict[str, Cell] = {}
+        self.order: tuple[str, ...] = ()
+        """The keys as they were last iterated."""
 
     def get(self, key: str, default: Any = None) -> Cell:
         cell = self.cells.get(key, EMPTY)
@@ -30,7 +32,7 @@ class _Watched(dict[str, Cell]):
         return cell
 
     def copy(self) -> dict[str, Cell]:
-        self.seen = self.cells | self.seen
+        self.seen, self.order = self.cells | self.seen, tuple(self.cells)
         return self.cells.copy()
 
 
@@ -46,9 +48,10 @@ class FlowState(State):
         self._held: dict[str, tuple[Any, Any]] = {}
         """Lists and dicts that the function got before a child ran and may still change, each with what it was."""
 
-    def replay(self, reads: Reads) -> None:
+    def replay(self, reads: Reads, order: tuple[str, ...]) -> None:
         """Show the state as one stretch read it. What the stretch before it wrote was committed long ago."""
         self._recorded |= {key: Cell(value[0], "") if value else EMPTY for key, value in reads.items()}
+        self._sort(order)
         self._is_replaying = True
         self._begin(self._recorded)
 
@@ -64,14 +67,25 @@ class FlowState(State):
                 del self._slots[key]
         self._seen_earlier, self._watched.seen = self._watched.seen, {}
 
-    def commit(self, activation: Activation) -> Reads:
-        """Hand the writes to the node's attempt, and return what has to be logged of the reads."""
-        seen = self._seen_earlier | self._watched.seen
+    def commit(self, activation: Activation) -> tuple[Reads, tuple[str, ...]]:
+        """Hand the writes to the node's attempt, and return what has to be logged of the reads.
+
+        With them comes the order in which the keys were iterated, if a replay would not have them in that order.
+        """
+        seen, order = self._seen_earlier | self._watched.seen, self._watched.order
         self._write(activation)
         self._begin(self._live)
         news = {key: cell for key, cell in seen.items() if not _alike(self._recorded.get(key, EMPTY), cell)}
         self._recorded |= news
-        return {key: [] if cell.value is MISSING else [cell.value] for key, cell in news.items()}
+        reads = {key: [] if cell.value is MISSING else [cell.value] for key, cell in news.items()}
+        if tuple(self._recorded)[: len(order)] == order:
+            return reads, ()
+        self._sort(order)
+        return reads, order
+
+    def _sort(self, order: tuple[str, ...]) -> None:
+        if order:
+            self._recorded = dict.fromkeys(order, EMPTY) | self._recorded
 
     def _write(self, activation: Activation) -> None:
         target = activation.state(self._space)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import asyncio
 import contextvars
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import JsonValue
 
@@ -52,8 +52,17 @@ class Stretch(Frozen):
 
     order: int
     given: ChildExit | None = None
+    dropped_within: float | None = None
+    """Set if the function had stopped waiting for that exit, as at a timeout: the seconds since its call."""
     reads: dict[str, dict[str, list[JsonValue]]] = {}
+    keys: dict[str, tuple[str, ...]] = {}
     calls: tuple[str, ...] = ()
+
+
+class _Call(NamedTuple):
+    child: str
+    exit: asyncio.Future[Exit]
+    made_at: float
 
 
 class FlowContext(InvocationContext):
@@ -114,7 +123,7 @@ class _Parked:
         self._states = {"session": self.session, "artifacts": self._index}
         self._function, self._context = function, FlowContext(self, context)
         self._log = f"flow.{context.activation.execution.frame.number}"
-        self._calls: list[tuple[str, asyncio.Future[Exit]]] = []
+        self._calls: list[_Call] = []
         self._sent = self._answered = self._stretches = 0
         self._running: dict[int, None] = {}
         """The calls that have been sent and have not ended."""
@@ -123,10 +132,10 @@ class _Parked:
         self._is_over = False
 
     def call(self, name: str) -> asyncio.Future[Exit]:
-        future: asyncio.Future[Exit] = asyncio.get_running_loop().create_future()
-        self._calls.append((name, future))
+        loop = asyncio.get_running_loop()
+        self._calls.append(call := _Call(name, loop.create_future(), loop.time()))
         self._news.set()
-        return future
+        return call.exit
 
     async def advance(self, given: ChildExit | None, context: InvocationContext) -> list[ChildCall] | Done | None:
         activation = context.activation
@@ -137,6 +146,8 @@ class _Parked:
             await self._replay(sorted(activation.log("run", self._log, Stretch), key=lambda each: each.order))
         for state in self._states.values():
             state.go_live()
+        call = given and self._calls[given.number]
+        dropped_within = asyncio.get_running_loop().time() - call.made_at if call and call.exit.cancelled() else None
         task = self._resume(given)
         if self._answered == self._sent:
             await self._until_call(self._sent)
@@ -144,15 +155,22 @@ class _Parked:
 
         calls = self._new_calls()
         done = _ending(task.result(), context) if task.done() else None
-        reads = {space: seen for space, state in self._states.items() if (seen := state.commit(activation))}
+        seen = {space: state.commit(activation) for space, state in self._states.items()}
         for content in self.artifacts.unsaved.values():
             activation.put_blob(content)
         self.artifacts.unsaved.clear()
         if done:
             self._is_over = True
             return done
-        names = tuple(each.child for each in calls)
-        activation.append("run", self._log, Stretch(order=self._stretches, given=given, reads=reads, calls=names))
+        stretch = Stretch(
+            order=self._stretches,
+            given=given,
+            dropped_within=dropped_within,
+            reads={space: reads for space, (reads, _) in seen.items() if reads},
+            keys={space: keys for space, (_, keys) in seen.items() if keys},
+            calls=tuple(each.child for each in calls),
+        )
+        activation.append("run", self._log, stretch)
         self._sent, self._stretches = len(self._calls), self._stretches + 1
         return calls or None
 
@@ -162,12 +180,12 @@ class _Parked:
         self._running |= dict.fromkeys(made)
         if made and len(self._running) > 1:
             self._refuse_races()
-        return [ChildCall(child=self._calls[each][0], number=each, first=first, running=running) for each in made]
+        return [ChildCall(child=self._calls[each].child, number=each, first=first, running=running) for each in made]
 
     def _refuse_races(self) -> None:
         """What compiling refuses in a parallel flow can only be seen here, once the calls are made."""
         nodes, writers = self._context.binding.graph.nodes, dict[str, str]()
-        for name in (self._calls[number][0] for number in self._running):
+        for name in (self._calls[number].child for number in self._running):
             for key in nodes[name].meta["output_keys"]:
                 if key in writers:
                     raise AgentError(
@@ -193,7 +211,7 @@ class _Parked:
         if given:
             self._answered += 1
             self._running.pop(given.number, None)
-            if not (future := self._calls[given.number][1]).done():
+            if not (future := self._calls[given.number].exit).done():
                 future.set_result(given.exit)
         return self._task
 
@@ -208,6 +226,14 @@ class _Parked:
             self._news.clear()
             await self._news.wait()
 
+    async def _until_dropped(self, call: _Call, seconds: float) -> None:
+        """Let the function's timeout strike again, since it must not get an exit that it did not get the first time."""
+        await asyncio.wait([call.exit], timeout=seconds + _REPLAY_PATIENCE)
+        if not call.exit.done():
+            raise FlowChanged(
+                f"the flow of {self._context.agent_name} had stopped waiting for {call.child}, but now waits for it"
+            )
+
     async def _settle(self) -> None:
         quiet = 0
         while quiet < _SETTLING_TICKS and self._task and not self._task.done():
@@ -218,7 +244,9 @@ class _Parked:
     async def _replay(self, stretches: Sequence[Stretch]) -> None:
         for stretch in stretches:
             for space, state in self._states.items():
-                state.replay(stretch.reads.get(space, {}))
+                state.replay(stretch.reads.get(space, {}), stretch.keys.get(space, ()))
+            if stretch.given and stretch.dropped_within is not None:
+                await self._until_dropped(self._calls[stretch.given.number], stretch.dropped_within)
             task = self._resume(stretch.given)
             for name in stretch.calls:
                 try:
@@ -227,7 +255,7 @@ class _Parked:
                         await self._until_call(self._sent)
                 except TimeoutError:
                     pass
-                made = self._calls[self._sent][0] if self._sent < len(self._calls) else None
+                made = self._calls[self._sent].child if self._sent < len(self._calls) else None
                 if made != name:
                     if task.done():
                         task.result()

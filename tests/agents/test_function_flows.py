@@ -21,7 +21,7 @@ from graphflow import (
     run,
     step,
 )
-from graphflow.testing import ScriptedModel, call
+from graphflow.testing import ScriptedModel, call, run_virtual
 from tests.agents.reading import give_up, speakers, texts
 
 
@@ -252,3 +252,45 @@ async def test_the_last_answer_of_children_that_ran_together_is_not_the_slowest_
     first = Agent("first", model=ScriptedModel(["1"]), before_agent_callback=wait)
     agent = Agent("a", flow=flow, children=[first, Agent("second", model=ScriptedModel(["2"]))])
     assert (await run(agent, "hi")).text == "2"
+
+
+async def approving(agent, store, **options):
+    """The run's result, with a new runner for each confirmation."""
+    async with Runner(agent, store=store) as runner:
+        result = await runner.run("hi", **options)
+    while result.status == "paused":
+        async with Runner(agent, store=store) as runner:
+            result = await runner.resume(result.run_id, Confirmation(approved=True))
+    return result
+
+
+async def test_a_replay_iterates_the_state_in_the_order_that_it_had(sqlite_url):
+    async def flow(ctx):
+        del ctx.state["gone"]
+        seen = [ctx.state["b"]]
+        await ctx.run("first")
+        ctx.state["new"] = ctx.state["gone"] = 0
+        for key in list(ctx.state):
+            seen.append(key)
+            await ctx.run("ask")
+        return str(seen)
+
+    agent = Agent("f", flow=flow, children=[scripted("first", "1"), asker(*[call("act"), "ok"] * 4)])
+    result = await approving(agent, sqlite_url, state={"a": 1, "gone": 0, "b": 2})
+    assert result.text == str([2, "a", "gone", "b", "new"])
+
+
+def test_a_call_that_timed_out_does_so_in_a_replay_too(sqlite_url):
+    async def nap():
+        await asyncio.sleep(300)
+
+    async def flow(ctx):
+        try:
+            verdict = (await asyncio.wait_for(ctx.run("slow"), 100)).final_message
+        except TimeoutError:
+            verdict = "late"
+        await ctx.run("ask")
+        return verdict
+
+    children = [scripted("slow", call("nap"), "in time", tools=[nap]), asker(call("act"), "ok")]
+    assert run_virtual(approving(Agent("f", flow=flow, children=children), sqlite_url)).text == "late"
