@@ -27,6 +27,7 @@ PARAMETERS = {
     "on_tool_error_callback": ("invocation_context", "tool", "args", "tool_context", "error"),
 }
 _ADK_NAMES = {"callback_context": "invocation_context", "tool_response": "response"}
+_ALSO_FITS = {"invocation_context": "tool_context"}
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
@@ -42,26 +43,31 @@ def as_list(given: Any) -> list[Any]:
 def plan_call(func: Callable[..., Any], offered: tuple[str, ...]) -> dict[str, int] | slice | None:
     """Which of the offered values the function takes, by position or by name. None if it cannot take them.
 
-    ADK's tool callbacks have no `invocation_context`, so those that lack it work too. Its parameters' names choose
-    between the forms, since one of its own that has a default would otherwise shift all the others.
+    ADK's tool callbacks have no `invocation_context`, so those that lack it work too. Its parameters choose between the
+    forms: one with an offered name gets that value, and one with another name and a default of its own keeps that.
     """
     signature = inspect.signature(func)
-    named = [name for name, each in signature.parameters.items() if each.kind not in _VARIADIC]
+    named = {name: each for name, each in signature.parameters.items() if each.kind not in _VARIADIC}
     known = {name: meaning for name in named if (meaning := _ADK_NAMES.get(name, name)) in offered}
+    own = {name for name, each in named.items() if each.default is not each.empty and each.default is not None}
     forms = {}
     for skipped in (0, 1) if "tool" in offered else (0,):
         with suppress(TypeError):
             forms[skipped] = signature.bind(*offered[skipped:]).arguments
     for skipped, bound in forms.items():
-        if all(bound.get(name) == meaning for name, meaning in known.items()):
+        if known.items() <= bound.items() and own.isdisjoint(bound.keys() - known.keys()):
             return slice(skipped, None)
+    keywords = known
     if any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values()):
         adk = {ours: name for name, ours in _ADK_NAMES.items()}
-        known |= {adk.get(each, each): each for each in offered if each not in known.values()}
+        keywords = known | {adk.get(each, each): each for each in offered if each not in known.values()}
     with suppress(TypeError):
-        if signature.bind(**known).arguments:
-            return {name: offered.index(meaning) for name, meaning in known.items()}
-    return slice(min(forms), None) if forms else None
+        if signature.bind(**keywords).arguments:
+            return {name: offered.index(meaning) for name, meaning in keywords.items()}
+    for skipped, bound in forms.items():
+        if all(bound.get(name) in (meaning, _ALSO_FITS.get(meaning, meaning)) for name, meaning in known.items()):
+            return slice(skipped, None)
+    return None
 
 
 class Chain:

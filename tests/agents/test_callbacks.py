@@ -5,7 +5,7 @@ import pytest
 import graphflow
 from graphflow import Agent, AgentTool, ChunkEvent, LlmResponse, RunError, Runner, run, tool_uses
 from graphflow.testing import ScriptedModel, call
-from tests.agents.reading import content, results, texts
+from tests.agents.reading import content, problems, results, texts
 
 
 def double(n: int):
@@ -164,6 +164,10 @@ async def test_actions_set_before_an_agent_tool_are_taken(store, action):
         lambda tool, args, tool_context, blocked="double": {"no": [tool.name, blocked]},
         lambda tool, arguments, context, blocked="double": {"no": [tool.name, blocked]},
         lambda context, tool, arguments, inner, blocked="double": {"no": [tool.name, blocked]},
+        lambda t, a, c, blocked="double": {"no": [t.name, blocked]},
+        lambda c, t, a, inner=None: {"no": [t.name, inner.call.tool]},
+        lambda tool, args, blocked="double": {"no": [tool.name, blocked]},
+        lambda tool, arguments, callback_context: {"no": [tool.name, callback_context.call.tool]},
         lambda tool, blocked="double": {"no": [tool.name, blocked]},
         lambda tool, args, *, tool_context=None: {"no": [tool.name, tool_context.call.tool]},
         lambda tool, **rest: {"no": [tool.name, rest["tool_context"].call.tool]},
@@ -175,3 +179,14 @@ async def test_a_callbacks_own_parameters_do_not_shift_those_that_it_is_given(gu
     model = ScriptedModel([call("double", n=1), "ok"])
     await run(Agent("a", model=model, tools=[double], before_tool_callback=guard), "hi")
     assert results(model.requests[1]) == [{"no": ["double", "double"]}]
+
+
+@pytest.mark.parametrize(
+    "callback",
+    [
+        {"before_tool_callback": lambda tool, args, tool_context, blocked: None},
+        {"before_model_callback": lambda llm_request, context: None},
+    ],
+)
+def test_a_callback_whose_names_contradict_their_places_is_refused(callback):
+    assert "cannot be called" in str(problems(Agent("a", tools=[double], **callback)))
