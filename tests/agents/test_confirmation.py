@@ -3,6 +3,7 @@
 import itertools
 
 import pytest
+from pydantic import BaseModel, Field
 
 from graphflow import (
     Agent,
@@ -114,3 +115,34 @@ def test_every_way_to_the_tool_passes_the_human_node(refund):
     edges = nx.DiGraph((each.source, each.target) for each in graph.edges)
     assert list(edges.predecessors("refund")) == ["refund.decide"]
     assert edges.has_edge("refund.confirm.input", "refund.decide") and graph.nodes["refund.decide"].is_join
+
+
+async def test_a_default_that_is_made_afresh_is_the_one_that_was_approved(store, paid):
+    class Payment(BaseModel):
+        amount: int
+        note: str = ""
+        reference: int = Field(default_factory=itertools.count().__next__)
+
+    def pay(payments: list[Payment]):
+        paid.extend(each.model_dump(exclude_unset=True) for each in payments)
+
+    model = ScriptedModel([call("pay", payments=[{"amount": 5}]), "ok"])
+    async with Runner(clerk(pay), model=model, store=store) as runner:
+        paused = await runner.run("hi")
+        await runner.resume(paused.run_id, YES)
+    assert paid == [{"amount": 5, "reference": paused.requests[0].event.args["payments"][0]["reference"]}]
+
+
+async def test_a_default_that_a_deploy_changes_is_the_one_that_was_approved(sqlite_url, paid):
+    def version(default):
+        def refund(order: int, amount: int = default):
+            paid.append(amount)
+
+        return Runner(clerk(refund), model=model, store=sqlite_url)
+
+    model = ScriptedModel([call("refund", order=7), "ok"])
+    async with version(5) as runner:
+        paused = await runner.run("hi")
+    async with version(500) as runner:
+        await runner.resume(paused.run_id, YES)
+    assert paid == [5]

@@ -25,6 +25,7 @@ from graphflow.agents.events import (
 from graphflow.agents.failures import call_begins, call_ends
 from graphflow.agents.stand_in import StandIn
 from graphflow.agents.tools.agent_tool import AgentTool
+from graphflow.agents.tools.approved import as_approved, note_shown
 from graphflow.agents.tools.base import BaseTool, InvalidArguments
 from graphflow.agents.tools.function import RESOURCE, FunctionTool
 from graphflow.agents.tools.transfer import not_made
@@ -123,13 +124,18 @@ async def ask(tool: BaseTool, call: Call, context: InvocationContext) -> Control
         if not applies:
             return ClearedCall(call)
     args = _as_json(tool, valid)  # what the tool will get, defaults included
+    note_shown(call, args, context)
     prompt = f"May {call.agent} call {tool.name} with {to_json(args).decode()}?"
     return ConfirmationRequest(prompt=prompt, tool=tool.name, args=args, call_id=call.call_id)
 
 
-async def decide(call: Call, answer: Confirmation, context: InvocationContext) -> ControlEvent:
+async def decide(tool: BaseTool, call: Call, answer: Confirmation, context: InvocationContext) -> ControlEvent:
     if answer.approved:
-        return ClearedCall(call)
+        try:
+            now = _as_json(tool, tool.validate(_own(call.args), context.binding.supplies.resources))
+        except ToolError as error:
+            return _record(call, context, *_failure(error))
+        return ClearedCall(call, args=as_approved(call, now, context))
     reason = f" The reason: {answer.reason}" if answer.reason else ""
     return _record(call, context, {"error": f"This call was refused, so the tool did not run.{reason}"}, "refused")
 

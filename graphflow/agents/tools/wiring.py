@@ -114,9 +114,8 @@ class ToolWiring:
         outputs = [ConfirmationRequest, ToolResultEvent, *waives]
         node = typed(partial(calls.ask, tool), outputs, call=Call, context=InvocationContext)
         confirm = builder.add_helper(node, f"{tool.name}.confirm", **options)
-        node = typed(
-            calls.decide, [ClearedCall, ToolResultEvent], call=Call, answer=Confirmation, context=InvocationContext
-        )
+        outputs = [ClearedCall, ToolResultEvent]
+        node = typed(partial(calls.decide, tool), outputs, call=Call, answer=Confirmation, context=InvocationContext)
         decide = builder.add_helper(node, f"{tool.name}.decide", **options)
         self._connect([sender], confirm)
         self._connect([sender, (wait_name(confirm), {})], decide)
