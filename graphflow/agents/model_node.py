@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from dataclasses import replace
 from typing import Any
 
@@ -55,7 +56,7 @@ async def reply(
     if executor and not executor.is_built_in and (block := _CODE_BLOCK.search(response.text)):
         # What follows the block was written without knowing its output.
         chat.add(activation, "reply", messages.answer(response.text[: block.end()]))
-        return CodeEvent(agent=agent.name, code=block[1])
+        return CodeEvent(agent=agent.name, code=textwrap.dedent(block[1]))
     if schema := agent.output_schema:
         try:
             schema.model_validate_json(model_calls.unfenced(response.text))

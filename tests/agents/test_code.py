@@ -164,3 +164,20 @@ async def test_vertex_without_a_project_says_what_to_set(monkeypatch):
     monkeypatch.delenv("GOOGLE_CLOUD_PROJECT", raising=False)
     with pytest.raises(RunError, match="GOOGLE_CLOUD_PROJECT"):
         await execute("1", VertexCodeExecutor())
+
+
+async def test_a_block_runs_once_whatever_it_imports_and_can_import_what_it_wrote():
+    told, _ = await execute(
+        "import code, pdb\nopen('own.py', 'w').write('N = 7')\nimport own\nprint(own.N, code.interact)"
+    )
+    assert told.count("7 <function interact") == 1 and "errors" not in told
+
+
+async def test_an_indented_block_runs():
+    told, _ = await execute("   if True:\n       print(6 * 7)")
+    assert told == "The code printed:\n42\n"
+
+
+async def test_env_may_give_values():
+    code = "import os\nprint(os.environ['GIVEN'], 'PATH' in os.environ)"
+    assert "yes True" in (await execute(code, UnsafeLocalCodeExecutor(env={"GIVEN": "yes"})))[0]

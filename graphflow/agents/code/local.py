@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from graphflow.engine.threads import in_thread, outlast
 from graphflow.graph.policy import require_positive
 
 MAX_FILES = 100
+_BASICS = ("PATH", "LANG", "LC_ALL", "TZ", "SYSTEMROOT")
 _DRAINING = 1.0
 """Seconds to wait for the last output, if something that escaped the kill keeps a pipe open."""
 
@@ -25,7 +26,8 @@ class UnsafeLocalCodeExecutor(BaseCodeExecutor):
     """For prototypes: it is no sandbox, and the code can do whatever your user account can.
 
     Each block gets a new interpreter and an empty working folder. It is stopped after `timeout` seconds, or once it has
-    printed `max_output` bytes. Of the environment it gets only the variables named in `env`.
+    printed `max_output` bytes. Of the environment it gets only the variables named in `env`; a dict gives their
+    values, beside a few basic ones such as `PATH`.
     """
 
     def __init__(
@@ -34,8 +36,10 @@ class UnsafeLocalCodeExecutor(BaseCodeExecutor):
         timeout: float = 30.0,
         max_output: int = 100_000,
         max_file_bytes: int = 50 * 2**20,
-        env: Collection[str] = ("PATH", "LANG", "LC_ALL", "TZ", "SYSTEMROOT"),
+        env: Collection[str] | Mapping[str, str] = _BASICS,
     ) -> None:
+        if isinstance(env, str):
+            raise TypeError("env takes a list of names, or a dict of values, not one text.")
         require_positive("timeout", timeout, whole=False)
         require_positive("max_output", max_output)
         require_positive("max_file_bytes", max_file_bytes)
@@ -54,10 +58,10 @@ class UnsafeLocalCodeExecutor(BaseCodeExecutor):
     async def _run(self, script: Path, folder: Path) -> _Output:
         transport, output = await asyncio.get_running_loop().subprocess_exec(
             lambda: _Output(self.max_output),
-            *(sys.executable, "-u", "-X", "utf8", str(script)),
+            *(sys.executable, "-u", "-P", "-X", "utf8", str(script)),
             stdin=asyncio.subprocess.DEVNULL,
             cwd=folder,
-            env={name: os.environ[name] for name in self.env if name in os.environ},
+            env=self._environment(folder),
             start_new_session=True,
         )
         try:
@@ -77,6 +81,12 @@ class UnsafeLocalCodeExecutor(BaseCodeExecutor):
         if cancelled:
             raise asyncio.CancelledError
         return output
+
+    def _environment(self, folder: Path) -> dict[str, str]:
+        """Imports look in the working folder and, with `-P`, not beside the script, which would hide a module."""
+        names, given = (_BASICS, self.env) if isinstance(self.env, Mapping) else (self.env, {})
+        env = {**{name: os.environ[name] for name in names if name in os.environ}, **given}
+        return env | {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), env.get("PYTHONPATH")]))}
 
     def _collect(self, folder: Path, notes: list[str]) -> dict[str, bytes]:
         files: dict[str, bytes] = {}
