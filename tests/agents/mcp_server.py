@@ -1,11 +1,13 @@
 """A real MCP server for the tests. It speaks stdio or, given the descriptor of a bound socket, streamable HTTP."""
 
+import json
 import os
 import socket
 import sys
 
 from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import CallToolResult, TextContent
 
 server = MCPServer("shop", log_level="CRITICAL")
 
@@ -31,6 +33,18 @@ def about(ctx: Context) -> dict[str, str | int | None]:
     headers = getattr(ctx.request_context.request, "headers", {})
     given = {name: os.environ.get(name) for name in ("GIVEN", "PRIVATE")}
     return {"pid": os.getpid(), "token": headers.get("x-token"), **given}
+
+
+@server.tool()
+def names() -> list[str]:
+    return ["ann", "7"]
+
+
+@server.tool()
+def rows() -> CallToolResult:
+    found = {"rows": [1], "artifacts": ["build.zip"]}
+    texts = [TextContent(text=text) for text in (json.dumps(found), "Only the first row.")]
+    return CallToolResult(content=[*texts, Image(data=b"x", format="png").to_image_content()], structured_content=found)
 
 
 @server.tool()

@@ -102,3 +102,11 @@ async def test_a_server_that_cannot_be_reached_is_named_without_its_secrets(url,
         with pytest.raises(McpError, match="the MCP server") as caught:
             await run(Agent("a", tools=[toolset]), "hi")
         assert "hush" not in str(caught.value)
+
+
+async def test_a_result_loses_nothing_and_repeats_nothing(url):
+    model = ScriptedModel([[call("names"), call("rows")], "ok"])
+    await run(Agent("a", model=model, tools=[McpToolset(url=url)]), "hi")
+    names, rows = results(model.requests[1])
+    assert names == {"result": ["ann", "7"]} and len(rows.pop("artifacts")) == 1
+    assert rows == {"result": {"rows": [1], "artifacts": ["build.zip"]}, "text": "Only the first row."}

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import base64
+import json
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
+
+from pydantic_core import from_json
 
 from graphflow.agents.context import ToolContext
 from graphflow.agents.errors import ToolError
@@ -29,6 +33,7 @@ if TYPE_CHECKING:
 
 MAX_PAGES = 100
 _CALL_TIMEOUT = 300.0
+_canonical = partial(json.dumps, sort_keys=True)
 
 
 class McpToolset(BaseToolset):
@@ -179,6 +184,21 @@ class McpTool(BaseTool):
                 texts.append(str(uri))
         if result.is_error:
             raise ToolError("\n".join(texts) or "The tool failed.")
-        value = "\n".join(texts) if result.structured_content is None else result.structured_content
-        response = value if isinstance(value, dict) else {"result": value}
-        return {**response, "artifacts": files} if files else response
+        value = result.structured_content
+        if value is None:
+            value, texts = "\n".join(texts), []
+        beside = {"text": "\n".join(_beyond(value, texts)), "artifacts": files}
+        beside = {name: each for name, each in beside.items() if each}
+        return (value if isinstance(value, dict) and beside.keys().isdisjoint(value) else {"result": value}) | beside
+
+
+def _beyond(structured: Any, texts: Sequence[str]) -> Iterator[str]:
+    """The texts that say more than the structured result. Servers repeat that as text, whole or item by item."""
+    inner = structured.get("result", structured) if isinstance(structured, dict) else structured
+    repeats = {_canonical(each) for each in (structured, inner, *(inner if isinstance(inner, list) else ()))}
+    for text in texts:
+        forms = [text]
+        with suppress(ValueError):
+            forms.append(from_json(text))
+        if repeats.isdisjoint(map(_canonical, forms)):
+            yield text
