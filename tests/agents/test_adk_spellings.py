@@ -199,3 +199,9 @@ def test_lite_llm_says_what_to_write_for_the_rest():
         LiteLlm(model="ollama_chat/llama3")
     with pytest.raises(ModelError, match="generate_content_config"):
         LiteLlm(model="openai/m", temperature=0)
+
+
+async def test_a_transfer_with_bad_arguments_does_not_block_the_next():
+    agent = Agent("a", flow="single", tools=[transfer_to_agent], sub_agents=[Agent("b"), Agent("c")])
+    model = ScriptedModel([[call("transfer_to_agent", agent_name="b", reason="x"), transfer("c")], "ok"])
+    assert (await run(agent, "hi", model=model)).output.agent == "c"
