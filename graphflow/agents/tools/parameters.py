@@ -8,7 +8,7 @@ from collections.abc import Callable
 from enum import Enum
 from functools import partial
 from types import EllipsisType, NoneType
-from typing import Annotated, Any, get_origin
+from typing import Annotated, Any, get_origin, is_typeddict
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
 from pydantic.fields import FieldInfo
@@ -49,9 +49,11 @@ class Arguments:
                 fields[key] = Annotated[annotation, Field(alias=each.name, default_factory=_constant(default))]
             else:
                 # `x: str = None` is a common way to say that it is optional.
-                annotation = annotation | None if default is None and annotation in _SIMPLE[:4] else annotation
+                if default is None and annotation is not Any and get_origin(annotation) is not Annotated:
+                    annotation = annotation | None
                 fields[key] = (Annotated[annotation, Field(alias=each.name)], default)
-        config = ConfigDict(extra="allow" if takes_any else "forbid", val_json_bytes="base64")
+        # The schema tells the model of base64 only if it is also how bytes are written.
+        config = ConfigDict(extra="allow" if takes_any else "forbid", val_json_bytes="base64", ser_json_bytes="base64")
         self._model: type[BaseModel] = create_model("Arguments", __config__=config, **fields)
         self.schema: dict[str, Any] = self._model.model_json_schema(schema_generator=_WithoutTitles)
         self._validate_json = self._model.__pydantic_validator__.validate_json
@@ -127,11 +129,12 @@ class Parameters:
             self._plain.append(parameter)
             if cls and not issubclass(cls, Event) and (issubclass(cls, BaseModel) or dataclasses.is_dataclass(cls)):
                 self.either.append(parameter)
-        elif cls and cls.__module__ not in ("builtins", "typing", "collections.abc"):
+        elif cls and not is_typeddict(cls) and cls.__module__ not in ("builtins", "typing", "collections.abc"):
             self.resources.append(parameter)
         else:
             message = f"takes {name}: {hints.spelled(annotation)}, which a model cannot write as JSON."
-            self.faults.append((message, "Use JSON types, enums, dataclasses or pydantic models."))
+            fix = "Use JSON types, enums, dataclasses, pydantic models, or the TypedDict of typing_extensions."
+            self.faults.append((message, fix))
 
 
 def _constant(value: Any) -> Callable[[], Any]:
