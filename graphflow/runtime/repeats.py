@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 
 def differences(stored: Any, given: Any, path: str = "") -> Iterator[str]:
-    """The fields that differ, but for those that a `default_factory`, such as the time, filled in `given`.
+    """The fields that differ, but for single values, such as the time or an id, that a `default_factory` gave `given`.
 
     Only `given` is asked which fields its caller set: an event from the store no longer knows.
     """
@@ -20,7 +20,7 @@ def differences(stored: Any, given: Any, path: str = "") -> Iterator[str]:
         made -= given.model_fields_set
         old, new = dict(iter(stored)), dict(iter(given))
         for name in old | new:
-            if name not in made:
+            if name not in made or isinstance(new[name], list | tuple | dict | set | frozenset | BaseModel):
                 yield from differences(old.get(name, ...), new.get(name, ...), f"{path}.{name}" if path else name)
     elif isinstance(given, list | tuple) and type(stored) is type(given) and len(stored) == len(given):
         for pair in zip(stored, given, strict=True):

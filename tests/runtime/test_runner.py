@@ -324,6 +324,7 @@ class Line(BaseModel):
 class Purchase(StartEvent):
     lines: list[Line]
     note: str = ""
+    coupons: list[str] = Field(default_factory=list)
     id: UUID = Field(default_factory=uuid4)
 
 
@@ -331,7 +332,7 @@ async def test_what_a_default_factory_filled_in_is_no_difference_of_input(any_st
     async def buy(purchase: Purchase) -> StopEvent:
         return StopEvent(result=str(purchase.id))
 
-    given = {"lines": [{"item": "pen"}], "note": "gift"}
+    given = {"lines": [{"item": "pen"}], "note": "gift", "coupons": ["x"]}
     async with Runner(flow(buy), store=any_store) as runner:
         first = await runner.run(given, run_id="r")
         assert (await runner.run(given, run_id="r")).output == first.output
@@ -339,6 +340,7 @@ async def test_what_a_default_factory_filled_in_is_no_difference_of_input(any_st
             "lines.item": given | {"lines": [{"item": "hunter2"}]},
             "id": given | {"id": uuid4()},
             "note": {"lines": given["lines"]},
+            "coupons": {"lines": given["lines"], "note": "gift"},
         }.items():
             with pytest.raises(Conflict, match=rf"input \({field} differs\); use a new run_id$"):
                 await runner.run(other, run_id="r")
