@@ -29,21 +29,22 @@ MISREAD = "misread_number"
 _EXAMPLES: dict[type, str] = {time: '"18:30"', date: '"2024-02-01"', datetime: '"2024-02-01T18:30"'}
 _THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}\.000\s*")
 _DATE_DIGITS = re.compile(r"(19|20)\d\d(\d{4}|\d{8}|\d{10})?")
+_YEAR_1973 = 1e8
 _SET_MEMBERS = 100
 """A set has no order, so each item is held against this many of its members."""
 
 
-def validated(validate: Callable[[Any], Model], values: Any, *, timestamps: bool = False) -> tuple[Model, Any]:
+def validated(validate: Callable[[Any], Model], values: Any, *, earliest: float = _YEAR_1973) -> tuple[Model, Any]:
     """The model, and the values as they were understood. Raises `ValidationError`.
 
-    With `timestamps`, a number may stand for a date as Unix time, which programs send and people do not.
+    A number may stand for a date as Unix time, if it is no nearer to 0 than `earliest`: people mean something else.
     """
     model = validate(values)
     exact: dict[int, Decimal | float] = {}
     faults: list[InitErrorDetails] = []
     is_exact = True
     for path, given, made in _outcomes(values, model, ()):
-        if message := _misreading(given, made, timestamps):
+        if message := _misreading(given, made, earliest):
             faults.append({"type": PydanticCustomError(MISREAD, message), "loc": path, "input": None})
         elif isinstance(given, Written):
             if isinstance(made, Decimal) and float(made) == given:
@@ -60,13 +61,13 @@ def validated(validate: Callable[[Any], Model], values: Any, *, timestamps: bool
 def validated_input(cls: type[Model], values: Mapping[str, Any], strict: bool | None) -> Model:
     """A strict field takes a date as a text, or a tuple as a list, only from JSON. So JSON values get a second try."""
     try:
-        return validated(partial(cls.model_validate, strict=strict), values, timestamps=True)[0]
+        return validated(partial(cls.model_validate, strict=strict), values, earliest=0)[0]
     except ValidationError as error:
         if not (
             any(fault["type"].endswith(("_type", "is_instance_of")) for fault in error.errors()) and _is_json(values)
         ):
             raise
-    return validated(lambda each: cls.model_validate_json(to_json(each), strict=strict), values, timestamps=True)[0]
+    return validated(lambda each: cls.model_validate_json(to_json(each), strict=strict), values, earliest=0)[0]
 
 
 def _is_json(values: Any) -> bool:
@@ -88,12 +89,12 @@ def field_names(cls: type) -> Mapping[str, str]:
     return {name: name for name in fields} | {each: name for name, field in fields.items() for each in aliases(field)}
 
 
-def _misreading(given: str | float, made: Any, timestamps: bool) -> str | None:
+def _misreading(given: str | float, made: Any, earliest: float) -> str | None:
     kind = type(made)
     if kind is int and _THOUSANDS.fullmatch(str(given)) and made == float(given):
         return "the point may mark thousands or decimals; write a whole number with digits only"
     if kind in _EXAMPLES and _is_seconds(given, made):
-        is_timestamp = timestamps and kind is not time and not _DATE_DIGITS.fullmatch(str(given))
+        is_timestamp = kind is not time and abs(float(given)) >= earliest and not _DATE_DIGITS.fullmatch(str(given))
         return None if is_timestamp else f"a number would be read as seconds; write it as in {_EXAMPLES[kind]}"
     return None
 

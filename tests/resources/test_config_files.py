@@ -1,6 +1,6 @@
 """`config=Path(...)`: a file's values, laid over the flow's configs."""
 
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -103,6 +103,7 @@ def test_each_format_changes_only_what_it_names(file, saved, name, text):
         ("ratio: 1.000", 1.0),
         ("wait: 90", timedelta(seconds=90)),
         ("since: 2024-02-01", datetime(2024, 2, 1)),
+        ("since: 1706745600", datetime(2024, 2, 1, tzinfo=UTC)),
         ("key: 12345", SecretStr("12345")),
         ("storage: {kind: bucket, name: 2024}", Bucket(name="2024")),
         ("storage: {folder: /data}", Disk(folder="/data")),
@@ -190,6 +191,7 @@ async def test_a_decimal_has_the_digits_as_written_and_the_rest_get_floats(file,
         ("a.json", '{"opens": 18}', "opens"),
         ("a.toml", "opens = 18.30", "opens"),
         ("a.yml", "since: 20240201", "since"),
+        ("a.yml", "since: 1022024", "since"),
         ("a.yml", "since: '20240201'", "since"),
         ("a.yml", "breaks: [12:00, 15]", "breaks.1"),
         ("a.yml", "holidays: {0: none}", "holidays.0"),
