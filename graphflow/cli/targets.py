@@ -29,6 +29,8 @@ from graphflow.resources.files import FileError, read_text
 ROOT = "root_agent"
 _NOT_UTF8 = re.compile(r"source code .*null bytes|\(unicode error\) 'utf-8'|invalid or missing encoding declaration")
 _VARIABLE = re.compile(r"[\w.-]+")
+_BARE_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
+"""Docker's way to pass a variable on. Any other word on a line of its own is more likely a pasted key."""
 _FORMS = "A target is an agent's folder, a .py file, file.py:name or module:name."
 
 
@@ -68,8 +70,8 @@ def load_env(*folders: Path) -> None:
         if path.is_file():
             text = read_text(path)
             for entry in parse_stream(io.StringIO(text)):
-                is_misread = entry.key is not None and (entry.value is None or not _VARIABLE.fullmatch(entry.key))
-                if entry.error or is_misread:
+                name = _BARE_VARIABLE if entry.value is None else _VARIABLE
+                if entry.error or (entry.key is not None and not name.fullmatch(entry.key)):
                     statement = entry.original.string
                     line = entry.original.line + statement.removesuffix(statement.lstrip()).count("\n")
                     raise CliError(f"{path}:{line}: expected NAME=value, with any quotes round the value, and closed")
