@@ -29,7 +29,12 @@ def convert_input(schema: type[BaseModel] | None, value: Any) -> Any:
     if value is None or isinstance(value, UserMessageEvent):
         return value
     if schema and isinstance(value, schema):
-        return value.model_dump_json(by_alias=True)
+        text = value.model_dump_json(by_alias=True, round_trip=True)
+        try:
+            schema.model_validate_json(text)
+        except ValidationError:  # it has aliases that it only writes
+            return value.model_dump_json(by_alias=False, round_trip=True)
+        return text
     if isinstance(value, Mapping):
         is_message = "text" in value and value.keys() <= UserMessageEvent.model_fields.keys()
         if schema and not (is_message and "text" not in schema.model_fields):

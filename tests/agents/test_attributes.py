@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from google.genai import types
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, computed_field
 
 import graphflow
 from graphflow import (
@@ -248,6 +248,20 @@ async def test_input_that_fits_the_schema_reaches_the_model(given):
     model = ScriptedModel(["ok"])
     await run(Agent("a", model=model, input_schema=City), given)
     assert City.model_validate_json(texts(model.requests[0])[0][1]) == City(name="Rome", people=3)
+
+
+async def test_an_instance_fits_its_own_schema():
+    class Line(BaseModel, extra="forbid"):
+        unit_price: int = Field(serialization_alias="unitPrice")
+
+        @computed_field
+        @property
+        def twice(self) -> int:
+            return 2 * self.unit_price
+
+    model = ScriptedModel(["ok"])
+    await run(Agent("a", model=model, input_schema=Line), Line(unit_price=3))
+    assert texts(model.requests[0]) == [("user", '{"unit_price":3}')]
 
 
 @pytest.mark.parametrize("given", ["Rome", '{"name": "Rome"}'])
