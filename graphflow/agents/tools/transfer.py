@@ -20,7 +20,7 @@ def refuse_second_transfer(context: ToolContext, targets: Sequence[str]) -> None
         return  # the earlier call may not transfer after all
     reply = next(each for each in context.chat.own(context.activation) if each.kind == "reply")
     for earlier in reply.calls[: context.call.index]:
-        if earlier.name == context.call.tool and earlier.args in ({"agent_name": each} for each in targets):
+        if earlier.name == context.call.tool and any(earlier.args == {"agent_name": each} for each in targets):
             raise ToolError("Only one transfer can be made at a time, and an earlier call of this reply asks for one.")
 
 
