@@ -31,7 +31,9 @@ async def count(event: Count | Counted) -> Counted | StopEvent:
         with Path(order.folder, "calls").open("a") as calls:
             calls.write(f"{order.name} {step} {os.getpid()} {began}\n")
         # Sent from here, so that it never falls between the start of a call and the reading of the clock.
-        if (freeze := Path(order.folder, f"freeze-{os.getpid()}")).exists():
+        # A longer run is frozen only after a step that this process committed, so that there is work to take over.
+        may_freeze = order.steps == 1 or (step and event.pid == os.getpid())
+        if may_freeze and (freeze := Path(order.folder, f"freeze-{os.getpid()}")).exists():
             freeze.unlink()
             os.kill(os.getpid(), signal.SIGSTOP)
     if order.seconds:

@@ -45,6 +45,11 @@ async def until(condition):
         await asyncio.sleep(0.05)
 
 
+async def freeze(worker, folder):
+    (flag := folder / f"freeze-{worker.pid}").touch()
+    await until(lambda: not flag.exists())
+
+
 def runs_of(worker, folder):
     return {name for (name, _), calls in calls_in(folder).items() if any(pid == worker.pid for pid, _ in calls)}
 
@@ -58,9 +63,9 @@ async def test_200_runs_complete_while_one_worker_is_killed_and_another_is_froze
         running = asyncio.gather(*(runner.run(order, run_id=order.name) for order in orders))
 
         await until(lambda: len(runs_of(killed, tmp_path)) >= 10)
+        await freeze(killed, tmp_path)
         killed.send_signal(signal.SIGKILL)
-        (flag := tmp_path / f"freeze-{frozen.pid}").touch()
-        await until(lambda: not flag.exists())
+        await freeze(frozen, tmp_path)
         held = [name for name in runs_of(frozen, tmp_path) if (await runner.result(name)).status == "running"]
         replacement = await asyncio.to_thread(start_worker, "replacement")
         # It wakes to find that what it was about to do has been committed by another.
