@@ -1,9 +1,10 @@
 """A tool with `require_confirmation` runs only once a person has approved that very call."""
 
 import itertools
+from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, PlainSerializer, computed_field
 
 from graphflow import (
     Agent,
@@ -146,3 +147,28 @@ async def test_a_default_that_a_deploy_changes_is_the_one_that_was_approved(sqli
     async with version(500) as runner:
         await runner.resume(paused.run_id, YES)
     assert paid == [5]
+
+
+async def test_a_shown_default_that_its_field_would_refuse_or_change_is_not_passed_back(paid):
+    numbers = itertools.count()
+
+    class Payment(BaseModel, extra="forbid", validate_default=True):
+        number: int = Field(default_factory=numbers.__next__)
+        spelled: Annotated[int, PlainSerializer(lambda n: f"#{n}")] = Field(default_factory=numbers.__next__)
+        prefixed: Annotated[str, AfterValidator(lambda text: f"P-{text}")] = Field(
+            default_factory=lambda: str(next(numbers))
+        )
+
+        @computed_field
+        @property
+        def reference(self) -> str:
+            return f"R{self.number}"
+
+    def pay(payment: Payment):
+        paid.append(payment)
+
+    async with Runner(clerk(pay), model=ScriptedModel([call("pay", payment={}), "ok"])) as runner:
+        paused = await runner.run("hi")
+        await runner.resume(paused.run_id, YES)
+    assert paid[0].reference == paused.requests[0].event.args["payment"]["reference"]
+    assert paid[0].prefixed.count("P-") == 1

@@ -131,11 +131,12 @@ async def ask(tool: BaseTool, call: Call, context: InvocationContext) -> Control
 
 async def decide(tool: BaseTool, call: Call, answer: Confirmation, context: InvocationContext) -> ControlEvent:
     if answer.approved:
+        supplied = context.binding.supplies.resources
         try:
-            now = _as_json(tool, tool.validate(_own(call.args), context.binding.supplies.resources))
+            args = as_approved(call, lambda args: _as_json(tool, tool.validate(_own(args), supplied)), context)
         except ToolError as error:
             return _record(call, context, *_failure(error))
-        return ClearedCall(call, args=as_approved(call, now, context))
+        return ClearedCall(call, args=args)
     reason = f" The reason: {answer.reason}" if answer.reason else ""
     return _record(call, context, {"error": f"This call was refused, so the tool did not run.{reason}"}, "refused")
 
