@@ -10,7 +10,7 @@ from __future__ import annotations
 import asyncio
 import contextvars
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from pydantic import JsonValue
 
@@ -52,17 +52,11 @@ class Stretch(Frozen):
 
     order: int
     given: ChildExit | None = None
-    dropped_within: float | None = None
-    """Set if the function had stopped waiting for that exit, as at a timeout: the seconds since its call."""
+    is_dropped: bool = False
+    """Whether the function had stopped waiting for that exit, as at a timeout."""
     reads: dict[str, dict[str, list[JsonValue]]] = {}
     keys: dict[str, tuple[str, ...]] = {}
     calls: tuple[str, ...] = ()
-
-
-class _Call(NamedTuple):
-    child: str
-    exit: asyncio.Future[Exit]
-    made_at: float
 
 
 class FlowContext(InvocationContext):
@@ -123,7 +117,7 @@ class _Parked:
         self._states = {"session": self.session, "artifacts": self._index}
         self._function, self._context = function, FlowContext(self, context)
         self._log = f"flow.{context.activation.execution.frame.number}"
-        self._calls: list[_Call] = []
+        self._calls: list[tuple[str, asyncio.Future[Exit]]] = []
         self._sent = self._answered = self._stretches = 0
         self._running: dict[int, None] = {}
         """The calls that have been sent and have not ended."""
@@ -132,10 +126,10 @@ class _Parked:
         self._is_over = False
 
     def call(self, name: str) -> asyncio.Future[Exit]:
-        loop = asyncio.get_running_loop()
-        self._calls.append(call := _Call(name, loop.create_future(), loop.time()))
+        future: asyncio.Future[Exit] = asyncio.get_running_loop().create_future()
+        self._calls.append((name, future))
         self._news.set()
-        return call.exit
+        return future
 
     async def advance(self, given: ChildExit | None, context: InvocationContext) -> list[ChildCall] | Done | None:
         activation = context.activation
@@ -146,8 +140,7 @@ class _Parked:
             await self._replay(sorted(activation.log("run", self._log, Stretch), key=lambda each: each.order))
         for state in self._states.values():
             state.go_live()
-        call = given and self._calls[given.number]
-        dropped_within = asyncio.get_running_loop().time() - call.made_at if call and call.exit.cancelled() else None
+        is_dropped = given is not None and self._calls[given.number][1].cancelled()
         task = self._resume(given)
         if self._answered == self._sent:
             await self._until_call(self._sent)
@@ -165,7 +158,7 @@ class _Parked:
         stretch = Stretch(
             order=self._stretches,
             given=given,
-            dropped_within=dropped_within,
+            is_dropped=is_dropped,
             reads={space: reads for space, (reads, _) in seen.items() if reads},
             keys={space: keys for space, (_, keys) in seen.items() if keys},
             calls=tuple(each.child for each in calls),
@@ -180,12 +173,12 @@ class _Parked:
         self._running |= dict.fromkeys(made)
         if made and len(self._running) > 1:
             self._refuse_races()
-        return [ChildCall(child=self._calls[each].child, number=each, first=first, running=running) for each in made]
+        return [ChildCall(child=self._calls[each][0], number=each, first=first, running=running) for each in made]
 
     def _refuse_races(self) -> None:
         """What compiling refuses in a parallel flow can only be seen here, once the calls are made."""
         nodes, writers = self._context.binding.graph.nodes, dict[str, str]()
-        for name in (self._calls[number].child for number in self._running):
+        for name in (self._calls[number][0] for number in self._running):
             for key in nodes[name].meta["output_keys"]:
                 if key in writers:
                     raise AgentError(
@@ -200,7 +193,7 @@ class _Parked:
             self._task.cancel()
             await outlast([self._task])
 
-    def _resume(self, given: ChildExit | None) -> asyncio.Task[Any]:
+    def _resume(self, given: ChildExit | None, is_dropped: bool = False) -> asyncio.Task[Any]:
         if self._task is None:
 
             async def run() -> Any:
@@ -211,8 +204,9 @@ class _Parked:
         if given:
             self._answered += 1
             self._running.pop(given.number, None)
-            if not (future := self._calls[given.number].exit).done():
-                future.set_result(given.exit)
+            if not (future := self._calls[given.number][1]).done():
+                # A replay does not sit out a timeout again, but strikes it at once.
+                future.set_exception(TimeoutError()) if is_dropped else future.set_result(given.exit)
         return self._task
 
     def _on_done(self, task: asyncio.Task[Any]) -> None:
@@ -226,14 +220,6 @@ class _Parked:
             self._news.clear()
             await self._news.wait()
 
-    async def _until_dropped(self, call: _Call, seconds: float) -> None:
-        """Let the function's timeout strike again, since it must not get an exit that it did not get the first time."""
-        await asyncio.wait([call.exit], timeout=seconds + _REPLAY_PATIENCE)
-        if not call.exit.done():
-            raise FlowChanged(
-                f"the flow of {self._context.agent_name} had stopped waiting for {call.child}, but now waits for it"
-            )
-
     async def _settle(self) -> None:
         quiet = 0
         while quiet < _SETTLING_TICKS and self._task and not self._task.done():
@@ -245,9 +231,7 @@ class _Parked:
         for stretch in stretches:
             for space, state in self._states.items():
                 state.replay(stretch.reads.get(space, {}), stretch.keys.get(space, ()))
-            if stretch.given and stretch.dropped_within is not None:
-                await self._until_dropped(self._calls[stretch.given.number], stretch.dropped_within)
-            task = self._resume(stretch.given)
+            task = self._resume(stretch.given, stretch.is_dropped)
             for name in stretch.calls:
                 try:
                     # With a call still open it may be waiting for that, and then the recorded one never comes.
@@ -255,7 +239,7 @@ class _Parked:
                         await self._until_call(self._sent)
                 except TimeoutError:
                     pass
-                made = self._calls[self._sent].child if self._sent < len(self._calls) else None
+                made = self._calls[self._sent][0] if self._sent < len(self._calls) else None
                 if made != name:
                     if task.done():
                         task.result()

@@ -280,17 +280,34 @@ async def test_a_replay_iterates_the_state_in_the_order_that_it_had(sqlite_url):
     assert result.text == str([2, "a", "gone", "b", "new"])
 
 
-def test_a_call_that_timed_out_does_so_in_a_replay_too(sqlite_url):
+async def one_after_another(ctx):
+    async with asyncio.timeout(400):
+        await ctx.run("slow")
+        await ctx.run("slower")
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        one_after_another,
+        lambda ctx: asyncio.wait_for(ctx.run("slow"), 100),
+        lambda ctx: asyncio.wait_for(asyncio.gather(ctx.run("slow"), ctx.run("slower")), 100),
+    ],
+)
+def test_a_call_that_timed_out_does_so_at_once_in_a_replay(sqlite_url, wait):
     async def nap():
         await asyncio.sleep(300)
 
     async def flow(ctx):
+        began = asyncio.get_running_loop().time()
         try:
-            verdict = (await asyncio.wait_for(ctx.run("slow"), 100)).final_message
+            await wait(ctx)
+            verdict = "in time"
         except TimeoutError:
             verdict = "late"
         await ctx.run("ask")
-        return verdict
+        return f"{verdict} after {asyncio.get_running_loop().time() - began:.0f} s"
 
-    children = [scripted("slow", call("nap"), "in time", tools=[nap]), asker(call("act"), "ok")]
-    assert run_virtual(approving(Agent("f", flow=flow, children=children), sqlite_url)).text == "late"
+    children = [scripted(name, call("nap"), "ok", tools=[nap]) for name in ("slow", "slower")]
+    agent = Agent("f", flow=flow, children=[*children, asker(call("act"), "ok")])
+    assert run_virtual(approving(agent, sqlite_url)).text == "late after 0 s"
