@@ -16,6 +16,7 @@ Catalog = Mapping[str, Mapping[str, str]]
 """From a language tag, in lower case, to its texts by key."""
 
 LIBRARY = Path(__file__).with_name("texts")
+_LOCALE_KEY = re.compile(r"[a-z]{2,3}([-_][A-Z]{2})?")
 _FILE_NAME = re.compile(r"([a-z]{2,8}(?:[-_][a-z0-9]{1,8})*)\.ya?ml", re.IGNORECASE)
 
 
@@ -52,10 +53,12 @@ def _read(path: Path, tag: str, neighbours: tuple[str, ...], *version: int) -> M
     values = read_mapping(path)
     texts: dict[str, str] = {}
     # Rails and python-i18n put the whole file under its locale.
-    for root in (key for key, value in values.items() if isinstance(value, Mapping)):
-        if language_tag(root).partition("-")[0] == tag.partition("-")[0]:
+    root = next(iter(values)) if len(values) == 1 else ""
+    if isinstance(values.get(root), Mapping):
+        is_kin = _LOCALE_KEY.fullmatch(root) and language_tag(root).partition("-")[0] == tag.partition("-")[0]
+        if is_kin or language_tag(root) == tag:
             texts.update(_flattened(values[root]))
-        elif len(values) == 1 and language_tag(root) in neighbours:
+        elif language_tag(root) in neighbours:
             raise FileError(f"{path} has its texts under `{root}:`, another file's locale; write `{path.stem}:`")
     return texts | dict(_flattened(values))
 

@@ -137,11 +137,15 @@ def test_a_broken_file_is_named(tmp_path, content, message):
         LocaleHandler("en", write(tmp_path, de=content))
 
 
-@pytest.mark.parametrize(
-    ("name", "text"), [("de_CH", "de:\n  hi: Hoi"), ("de", "de-CH:\n  hi: Hoi"), ("de", "de:\n  hi: Hoi\nbye: Ade")]
-)
+@pytest.mark.parametrize(("name", "text"), [("de_CH", "de:\n  hi: Hoi"), ("de", "de-CH:\n  hi: Hoi")])
 def test_the_root_key_may_be_any_locale_of_the_files_language(tmp_path, name, text):
     assert LocaleHandler("de-CH", write(tmp_path, en="hi: Hello", **{name: text}))("hi") == "Hoi"
+
+
+def test_a_section_that_begins_like_the_locale_is_no_root_key(tmp_path):
+    assert (
+        LocaleHandler("it", write(tmp_path, en="title: Welcome", it="it_support:\n  title: IT"))("title") == "Welcome"
+    )
 
 
 def test_a_copy_that_kept_the_root_key_of_its_original_is_named(tmp_path):
