@@ -69,13 +69,11 @@ def with_locale(event: ControlEvent, locale: str | None) -> ControlEvent:
     if "locale" not in type(event).model_fields:
         note((f"{type(event).__name__} has no field called locale, so --locale sets only the labels.", "yellow"))
         return event
-    # The other fields are not validated twice, and those that were left out still count as left out.
-    changed = event.model_copy()
+    given = {name: value for name, value in event if name in event.model_fields_set}  # the rest still count as left out
     try:
-        changed.__pydantic_validator__.validate_assignment(changed, "locale", locale, strict=False)
+        return type(event).model_validate(given | {"locale": locale}, by_name=True)
     except ValidationError as error:
         raise InputError(f"--locale does not fit {type(event).__name__}: {error.errors()[0]['msg']}") from None
-    return changed
 
 
 def _text_or_fields(graph: Graph, text: str | None) -> Any:
