@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, JsonValue, ValidationError
@@ -29,12 +30,7 @@ def convert_input(schema: type[BaseModel] | None, value: Any) -> Any:
     if value is None or isinstance(value, UserMessageEvent):
         return value
     if schema and isinstance(value, schema):
-        text = value.model_dump_json(by_alias=True, round_trip=True)
-        try:
-            schema.model_validate_json(text)
-        except ValidationError:  # it has aliases that it only writes
-            return value.model_dump_json(by_alias=False, round_trip=True)
-        return text
+        return _as_input(schema, value)
     if isinstance(value, Mapping):
         is_message = "text" in value and value.keys() <= UserMessageEvent.model_fields.keys()
         if schema and not (is_message and "text" not in schema.model_fields):
@@ -48,6 +44,15 @@ def convert_input(schema: type[BaseModel] | None, value: Any) -> Any:
     if [list(part) for part in content.get("parts", ())] in ([], [["text"]]):
         return messages.text_of(value)
     return ContentMessageEvent(text=messages.text_of(value), content=content)
+
+
+def _as_input(schema: type[BaseModel], value: BaseModel) -> str:
+    """As JSON that the schema takes, which may refuse its own computed fields, or aliases that it only writes."""
+    for round_trip in (False, True):
+        with suppress(ValidationError):
+            schema.model_validate_json(text := value.model_dump_json(by_alias=True, round_trip=round_trip))
+            return text
+    return value.model_dump_json(by_alias=False, round_trip=True)
 
 
 def admit(context: InvocationContext) -> str | None:

@@ -263,6 +263,13 @@ async def test_an_instance_fits_its_own_schema():
     await run(Agent("a", model=model, input_schema=Line), Line(unit_price=3))
     assert texts(model.requests[0]) == [("user", '{"unit_price":3}')]
 
+    class Lenient(Line, extra="ignore"):
+        unit_price: int
+
+    model = ScriptedModel(["ok"])
+    await run(Agent("a", model=model, input_schema=Lenient), Lenient(unit_price=3))
+    assert texts(model.requests[0]) == [("user", '{"unit_price":3,"twice":6}')]
+
 
 @pytest.mark.parametrize("given", ["Rome", '{"name": "Rome"}'])
 async def test_input_that_does_not_fit_fails_before_any_model_call(given):
