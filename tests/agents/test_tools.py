@@ -5,9 +5,7 @@ from __future__ import annotations
 import asyncio
 import enum
 import functools
-import sys
 import threading
-import typing
 from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Optional
@@ -463,17 +461,6 @@ async def test_a_providers_own_tool_is_only_asked_for():
     result = await run(Agent("a", model=model, tools=[graphflow.google_search]), "hi")
     assert model.requests[0].config.tools == [types.Tool(google_search=types.GoogleSearch())]
     assert "google_search" not in result.graph.nodes
-
-
-class Address(typing.TypedDict):
-    city: str
-
-
-@pytest.mark.skipif(sys.version_info >= (3, 12), reason="pydantic reads typing.TypedDict from Python 3.12 on")
-def test_a_typed_dict_that_pydantic_cannot_read_is_not_taken_for_a_resource():
-    def ship(to: Address): ...
-
-    assert "TypedDict of typing_extensions" in str(problems(Agent("a", tools=[ship])))
 
 
 async def test_a_parameter_of_any_type_whose_default_is_none_takes_null():

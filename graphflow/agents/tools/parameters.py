@@ -8,7 +8,7 @@ from collections.abc import Callable
 from enum import Enum
 from functools import partial
 from types import EllipsisType, NoneType
-from typing import Annotated, Any, get_origin, is_typeddict
+from typing import Annotated, Any, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
 from pydantic.fields import FieldInfo
@@ -129,7 +129,7 @@ class Parameters:
             self._plain.append(parameter)
             if cls and not issubclass(cls, Event) and (issubclass(cls, BaseModel) or dataclasses.is_dataclass(cls)):
                 self.either.append(parameter)
-        elif cls and not is_typeddict(cls) and cls.__module__ not in ("builtins", "typing", "collections.abc"):
+        elif cls and cls.__module__ not in ("builtins", "typing", "collections.abc"):
             self.resources.append(parameter)
         else:
             message = f"takes {name}: {hints.spelled(annotation)}, which a model cannot write as JSON."
