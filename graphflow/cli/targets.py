@@ -28,7 +28,7 @@ from graphflow.resources.files import FileError, read_text
 
 ROOT = "root_agent"
 _NOT_UTF8 = re.compile(r"source code .*null bytes|\(unicode error\) 'utf-8'|invalid or missing encoding declaration")
-_VARIABLE = re.compile(r"[\w.-]+")
+_VARIABLE = re.compile(r"""[^"'$]+""")
 _BARE_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 """Docker's way to pass a variable on. Any other word on a line of its own is more likely a pasted key."""
 _FORMS = "A target is an agent's folder, a .py file, file.py:name or module:name."

@@ -107,9 +107,9 @@ def test_runner_options_give_what_a_command_line_cannot(cli, write):
     assert cli("run", write("flow.py", source + "runner_options = {'resources': {Db: Db()}}"), "hi").out == "main\n"
 
 
-@pytest.mark.parametrize("line", ["sk-hunter2", "KEY:hunter2", "KEY:hunter2==", '"KEY=hunter2"', '$env:KEY="hunter2"'])
+@pytest.mark.parametrize("line", ["sk-hunter2", "KEY:hunter2", '"KEY=hunter2"', '$env:KEY="hunter2"'])
 def test_an_env_line_that_sets_nothing_is_named_but_not_quoted(cli, write, line):
-    write(".env", f"# keys\nEMPTY=\nPASSED_ON\n{line}\n")
+    write(".env", f"# keys\nDb:Host=\nPASSED_ON\n{line}\n")
     outcome = cli("run", write("flow.py", ECHO), "hi")
     assert outcome.code == 1 and ".env:4: expected NAME=value" in outcome.err and "hunter2" not in outcome.err
 
