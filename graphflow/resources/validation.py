@@ -13,6 +13,7 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from functools import lru_cache, partial
 from itertools import islice, product
+from operator import is_
 from typing import Any, TypeVar
 
 from pydantic import AliasChoices, BaseModel, RootModel, TypeAdapter, ValidationError
@@ -39,23 +40,20 @@ def validated(validate: Callable[[Any], Model], values: Any, *, earliest: float 
 
     A number may stand for a date as Unix time, if it is no nearer to 0 than `earliest`: people mean something else.
     """
-    model = validate(values)
-    exact: dict[int, Decimal | float] = {}
+    plain = _replaced(values, {})
+    model = validate(plain)
+    exact: dict[int, Decimal] = {}
     faults: list[InitErrorDetails] = []
-    is_exact = True
     for path, given, made in _outcomes(values, model, ()):
         if message := _misreading(given, made, earliest):
             faults.append({"type": PydanticCustomError(MISREAD, message), "loc": path, "input": None})
-        elif isinstance(given, Written):
-            if isinstance(made, Decimal) and float(made) == given:
-                exact[id(given)] = Decimal(given.text)
-                is_exact &= str(made) == given.text
-            elif made is given:
-                exact[id(given)], is_exact = float(given), False
+        elif isinstance(given, Written) and isinstance(made, Decimal) and float(made) == given:
+            exact[id(given)] = Decimal(given.text)
     if faults:
         raise ValidationError.from_exception_data(type(model).__name__, faults)
-    values = _replaced(values, exact) if exact else values
-    return model if is_exact else validate(values), values
+    if not exact:
+        return model, plain
+    return validate(plain := _replaced(values, exact)), plain
 
 
 def validated_input(cls: type[Model], values: Mapping[str, Any], strict: bool | None) -> Model:
@@ -142,12 +140,16 @@ def _parts(given: Any, made: Any) -> Iterator[tuple[Any, Any, Any]]:
         if isinstance(made, list | tuple | deque) and len(given) == len(made):
             yield from zip(range(len(given)), given, made, strict=True)
         elif isinstance(made, set | frozenset):
-            yield from ((*item, member) for item, member in product(enumerate(given), islice(made, _SET_MEMBERS)))
+            changed = (each for each in enumerate(given) if type(each[1]) not in (str, int) or each[1] not in made)
+            yield from ((*item, member) for item, member in product(changed, islice(made, _SET_MEMBERS)))
 
 
-def _replaced(value: Any, by_id: Mapping[int, Any]) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _replaced(item, by_id) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_replaced(item, by_id) for item in value]
-    return by_id.get(id(value), value)
+def _replaced(value: Any, exact: Mapping[int, Decimal]) -> Any:
+    """With a `Decimal` or a plain float for each `Written`. What holds none is returned itself."""
+    if type(value) is dict:
+        items = {key: _replaced(item, exact) for key, item in value.items()}
+        return value if all(map(is_, items.values(), value.values())) else items
+    if type(value) is list:
+        listed = [_replaced(item, exact) for item in value]
+        return value if all(map(is_, listed, value)) else listed
+    return exact.get(id(value), float(value)) if type(value) is Written else value

@@ -236,3 +236,16 @@ def test_a_section_whose_lines_are_commented_out_changes_nothing(file):
     assert loaded(file("summary:\n  # length: 5\nShows:\n  # level: 2\n")) == Shows.config
     with pytest.raises(graphflow.ConfigError, match=r"codes: .*Nothing stands after the key"):
         loaded(file("codes:\n  # - a\n"))
+
+
+def test_an_untyped_number_is_a_plain_float_wherever_a_validator_moves_it(file):
+    class Sorted(Settings):
+        marks: list = []
+
+        @field_validator("marks")
+        @classmethod
+        def in_order(cls, value):
+            return sorted(value)
+
+    marks = Runner(Shows, config=[Sorted(), file("marks: [2.50, 1.50]")]).configs.slots["Shows"].marks
+    assert [(type(each), each) for each in marks] == [(float, 1.5), (float, 2.5)]
