@@ -68,7 +68,9 @@ def restore(read: Any, places: Map, find: Callable[[Any], EventType] | None = No
     changed: Any = list(read) if isinstance(read, tuple) else read
     for name, inner in places.items():
         if name not in parts:
-            raise FlowChanged(f"a stored value holds an event or a time in {name!r}, and its class no longer has that")
+            if find is None:  # a config may lose a field
+                continue
+            raise FlowChanged(f"a stored event holds an event or a time in {name!r}, and its class no longer has that")
         key, part = parts[name]
         if find and isinstance(inner, list):
             label, inner = inner

@@ -61,7 +61,7 @@ def restore_config(recorded: Mapping[str, Any], live: AgentConfig) -> AgentConfi
         problem = error.errors()[0]
         raise FlowChanged(f"{name}.{'.'.join(map(str, problem['loc']))} does not fit: {problem['msg']}") from None
     zones = {field: inner for field, inner in map_of(live, config).items() if field in gained} if gained else {}
-    restore(config, zones | {field: inner for field, inner in recorded.get("zones", {}).items() if field in kept})
+    restore(config, zones | recorded.get("zones", {}))
     return config
 
 

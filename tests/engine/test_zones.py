@@ -76,6 +76,15 @@ def test_a_config_field_that_was_added_takes_the_live_value_with_its_zone():
     assert restore_config({"values": {}, "secrets": []}, Office(opened=WINTER)).opened.tzinfo is ZURICH
 
 
+def test_a_config_may_lose_a_field_that_had_a_zone():
+    class Rota(AgentConfig):
+        first: Slot = Slot(at=WINTER)
+
+    zones = {"gone": "Europe/Berlin", "first": {"gone": "Europe/Berlin", "at": "Europe/Zurich"}}
+    recorded = {"values": Rota().model_dump(mode="json"), "secrets": [], "zones": zones}
+    assert restore_config(recorded, Rota()).first.at.tzinfo is ZURICH
+
+
 def test_a_time_without_a_named_zone_is_stored_as_it_is():
     assert dump(Moved(to=datetime(2027, 1, 1, tzinfo=UTC))) == {"to": "2027-01-01T00:00:00Z"}
 
