@@ -36,8 +36,8 @@ def about(ctx: Context) -> dict[str, str | int | None]:
 
 
 @server.tool()
-def names() -> list[str]:
-    return ["ann", "7"]
+def names() -> list[list[str | float]]:
+    return [["ann", "7"], [5]]
 
 
 @server.tool()

@@ -108,5 +108,5 @@ async def test_a_result_loses_nothing_and_repeats_nothing(url):
     model = ScriptedModel([[call("names"), call("rows")], "ok"])
     await run(Agent("a", model=model, tools=[McpToolset(url=url)]), "hi")
     names, rows = results(model.requests[1])
-    assert names == {"result": ["ann", "7"]} and len(rows.pop("artifacts")) == 1
-    assert rows == {"result": {"rows": [1], "artifacts": ["build.zip"]}, "text": "Only the first row."}
+    assert names == {"result": [["ann", "7"], [5.0]]} and len(rows.pop("artifacts_")) == 1
+    assert rows == {"rows": [1], "artifacts": ["build.zip"], "text": "Only the first row."}

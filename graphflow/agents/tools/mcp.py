@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import base64
-import json
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, suppress
-from functools import partial
+from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any, Unpack
 
 from pydantic_core import from_json
@@ -33,7 +31,6 @@ if TYPE_CHECKING:
 
 MAX_PAGES = 100
 _CALL_TIMEOUT = 300.0
-_canonical = partial(json.dumps, sort_keys=True)
 
 
 class McpToolset(BaseToolset):
@@ -187,18 +184,33 @@ class McpTool(BaseTool):
         value = result.structured_content
         if value is None:
             value, texts = "\n".join(texts), []
-        beside = {"text": "\n".join(_beyond(value, texts)), "artifacts": files}
-        beside = {name: each for name, each in beside.items() if each}
-        return (value if isinstance(value, dict) and beside.keys().isdisjoint(value) else {"result": value}) | beside
+        response = {**value} if isinstance(value, dict) else {"result": value}
+        for name, extra in (("text", "\n".join(_beyond(value, texts))), ("artifacts", files)):
+            while extra and name in response:
+                name += "_"
+            response |= {name: extra} if extra else {}
+        return response
 
 
-def _beyond(structured: Any, texts: Sequence[str]) -> Iterator[str]:
+def _beyond(structured: Any, texts: Sequence[str]) -> list[str]:
     """The texts that say more than the structured result. Servers repeat that as text, whole or item by item."""
     inner = structured.get("result", structured) if isinstance(structured, dict) else structured
-    repeats = {_canonical(each) for each in (structured, inner, *(inner if isinstance(inner, list) else ()))}
-    for text in texts:
-        forms = [text]
-        with suppress(ValueError):
-            forms.append(from_json(text))
-        if repeats.isdisjoint(map(_canonical, forms)):
-            yield text
+    items = [*_flattened(inner)]
+    if len(items) == len(texts) and all(map(_says, texts, items)):
+        return []
+    return [text for text in texts if not (_says(text, structured) or _says(text, inner))]
+
+
+def _flattened(value: Any) -> Iterator[Any]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _flattened(item)
+    elif value is not None:
+        yield value
+
+
+def _says(text: str, value: Any) -> bool:
+    try:
+        return text == value or bool(from_json(text) == value)
+    except ValueError:
+        return False
