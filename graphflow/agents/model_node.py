@@ -56,7 +56,8 @@ async def reply(
     if executor and not executor.is_built_in and (block := _CODE_BLOCK.search(response.text)):
         # What follows the block was written without knowing its output.
         chat.add(activation, "reply", messages.answer(response.text[: block.end()]))
-        return CodeEvent(agent=agent.name, code=textwrap.dedent(block[1]))
+        is_indented = block[1].lstrip("\r\n").startswith(" ")  # as in a Markdown list
+        return CodeEvent(agent=agent.name, code=textwrap.dedent(block[1]) if is_indented else block[1])
     if schema := agent.output_schema:
         try:
             schema.model_validate_json(model_calls.unfenced(response.text))

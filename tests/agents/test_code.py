@@ -166,10 +166,8 @@ async def test_vertex_without_a_project_says_what_to_set(monkeypatch):
         await execute("1", VertexCodeExecutor())
 
 
-async def test_a_block_runs_once_whatever_it_imports_and_can_import_what_it_wrote():
-    told, _ = await execute(
-        "import code, pdb\nopen('own.py', 'w').write('N = 7')\nimport own\nprint(own.N, code.interact)"
-    )
+async def test_a_block_runs_once_whatever_it_imports():
+    told, _ = await execute("import code, pdb\nprint(7, code.interact)")
     assert told.count("7 <function interact") == 1 and "errors" not in told
 
 

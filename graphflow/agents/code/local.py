@@ -58,10 +58,10 @@ class UnsafeLocalCodeExecutor(BaseCodeExecutor):
     async def _run(self, script: Path, folder: Path) -> _Output:
         transport, output = await asyncio.get_running_loop().subprocess_exec(
             lambda: _Output(self.max_output),
-            *(sys.executable, "-u", "-P", "-X", "utf8", str(script)),
+            *(sys.executable, "-u", "-P", "-X", "utf8", str(script)),  # without -P it would hide the module `code`
             stdin=asyncio.subprocess.DEVNULL,
             cwd=folder,
-            env=self._environment(folder),
+            env=self._environment(),
             start_new_session=True,
         )
         try:
@@ -82,11 +82,9 @@ class UnsafeLocalCodeExecutor(BaseCodeExecutor):
             raise asyncio.CancelledError
         return output
 
-    def _environment(self, folder: Path) -> dict[str, str]:
-        """Imports look in the working folder and, with `-P`, not beside the script, which would hide a module."""
+    def _environment(self) -> dict[str, str]:
         names, given = (_BASICS, self.env) if isinstance(self.env, Mapping) else (self.env, {})
-        env = {**{name: os.environ[name] for name in names if name in os.environ}, **given}
-        return env | {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), env.get("PYTHONPATH")]))}
+        return {**{name: os.environ[name] for name in names if name in os.environ}, **given}
 
     def _collect(self, folder: Path, notes: list[str]) -> dict[str, bytes]:
         files: dict[str, bytes] = {}
