@@ -228,7 +228,17 @@ class ToolContext(InvocationContext):
         self.call = call
         self.resources = resources
         """What was injected for the tool's other parameters."""
-        self.actions = EventActions()
+        self.asked: EventActions | None = None
+        """Its `actions`, once somebody has looked at them."""
+
+    @property
+    def actions(self) -> EventActions:
+        self.asked = self.asked or EventActions()
+        return self.asked
+
+    @actions.setter
+    def actions(self, actions: EventActions) -> None:
+        self.asked = actions
 
     @property
     def function_call_id(self) -> str:

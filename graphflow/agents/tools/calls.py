@@ -200,14 +200,16 @@ async def _conclude(
     if after := member.hooks.after_tool:
         replacement = await after(dict, context, tool, args, inner, response)
         response = _as_json(tool, response if replacement is None else replacement)
-    actions = inner.actions
+    skips = bool(tool.skip_summarization) and outcome == "ok"
+    if (actions := inner.asked) is None:
+        return _record(inner.call, context, response, outcome, False, None, skips)
     _apply_delta(inner)
     if target := actions.transfer_to_agent:
         if target not in member.holders and target != member.name:
             hint = suggestion(target, member.holders)
             response["error"] = f"The conversation cannot be transferred to {target!r}. {hint}"
         target = next((name for name in member.holders if name == target), None)
-    skips = bool(actions.skip_summarization or (tool.skip_summarization and outcome == "ok"))
+    skips = skips or bool(actions.skip_summarization)
     return _record(inner.call, context, response, outcome, bool(actions.escalate), target or None, skips)
 
 
