@@ -11,7 +11,10 @@ from graphflow.models.assembly import assembled
 NO_RESULT = {"error": "This call was interrupted and has no result."}
 """What a model is told in place of a result that never came."""
 
-_PART, _CALL, _RESPONSE, _CONTENT = (vars(cls()) for cls in (Part, FunctionCall, FunctionResponse, Content))
+_PART, _CALL, _RESPONSE = (vars(cls()) for cls in (Part, FunctionCall, FunctionResponse))
+_FROM_USER, _FROM_MODEL = (vars(Content(role=role)) for role in ("user", "model"))
+_CONTENT_FIELDS = {"role", "parts"}
+"""A `Content` has no others, so they can all share this."""
 
 
 def text_part(text: str) -> Part:
@@ -27,6 +30,14 @@ def call_part(tool: str, args: dict[str, Any]) -> Part:
     return assembled(Part, part, {"function_call"})
 
 
+def with_call_id(part: Part, call: FunctionCall, call_id: str) -> Part:
+    """A copy of the part that holds this call."""
+    fields, own = call.__dict__.copy(), part.__dict__.copy()
+    fields["id"] = call_id
+    own["function_call"] = assembled(FunctionCall, fields, {"id", *call.__pydantic_fields_set__})
+    return assembled(Part, own, part.__pydantic_fields_set__.copy())
+
+
 def result_part(call_id: str | None, tool: str | None, response: dict[str, Any]) -> Part:
     result, part = _RESPONSE.copy(), _PART.copy()
     result["id"], result["name"], result["response"] = call_id, tool, response
@@ -35,8 +46,12 @@ def result_part(call_id: str | None, tool: str | None, response: dict[str, Any])
 
 
 def from_user(parts: list[Part]) -> Content:
-    return assembled(Content, {**_CONTENT, "role": "user", "parts": parts}, {"role", "parts"})
+    content = _FROM_USER.copy()
+    content["parts"] = parts
+    return assembled(Content, content, _CONTENT_FIELDS)
 
 
 def from_model(parts: list[Part]) -> Content:
-    return assembled(Content, {**_CONTENT, "role": "model", "parts": parts}, {"role", "parts"})
+    content = _FROM_MODEL.copy()
+    content["parts"] = parts
+    return assembled(Content, content, _CONTENT_FIELDS)
