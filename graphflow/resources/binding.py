@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, get_origin
+from typing import TYPE_CHECKING, Any, NamedTuple, get_origin, is_typeddict
 
 from graphflow.engine.activation import Provider
 from graphflow.engine.store import Store
@@ -18,6 +18,9 @@ from graphflow.graph.model import Body, Graph, Node, Resource
 
 if TYPE_CHECKING:
     from graphflow.resources.config import Configs
+
+RESOURCE = "_resource_"
+"""Comes before the name of a tool's parameter in the signature of its node, which has parameters of its own."""
 
 
 class MissingResource(GraphflowError, LookupError):
@@ -56,9 +59,8 @@ def bind(graph: Graph, supplies: Supplies) -> dict[Body, list[tuple[str, Provide
                 provider = _provider(resource, Binding(supplies, holder, node))
             except MissingResource as error:
                 if resource.required:
-                    missing.append(
-                        f"{body.source}  {node.name} takes {resource.name}: {spelled(resource.type)}. {error}"
-                    )
+                    name = resource.name.removeprefix(RESOURCE)
+                    missing.append(f"{body.source}  {node.name} takes {name}: {spelled(resource.type)}. {error}")
             else:
                 providers[body].append((resource.name, provider))
     if missing:
@@ -88,4 +90,8 @@ def _provider(resource: Resource, binding: Binding) -> Provider:
         provider: Provider = provide(binding)
         return provider
     name = spelled(wanted)
-    raise MissingResource(f"Pass Runner(resources={{{name}: ...}}), or make {name} a ControlEvent if a node sends it.")
+    other = f"make {name} a ControlEvent if a node sends it"
+    if resource.name.startswith(RESOURCE):
+        kind = "the TypedDict of typing_extensions" if is_typeddict(base) else "a pydantic model or a dataclass"
+        other = f"use {kind} for {name} if the model is to fill it in"
+    raise MissingResource(f"Pass Runner(resources={{{name}: ...}}), or {other}.")

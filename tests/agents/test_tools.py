@@ -5,7 +5,9 @@ from __future__ import annotations
 import asyncio
 import enum
 import functools
+import sys
 import threading
+import typing
 from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Optional
@@ -275,8 +277,20 @@ async def test_resources_are_injected_and_stay_out_of_the_schema():
     _, request = await use([look], call("look", shape={"side": 1}, call=2), resources=resources)
     assert results(request) == [{"result": ["Database", "real", 1, 2]}]
     assert list(declarations(request)["look"].parameters_json_schema["properties"]) == ["shape", "call"]
-    with pytest.raises(graphflow.MissingResource, match="Database"):
+    with pytest.raises(graphflow.MissingResource, match=r"look takes db: Database\. .* if the model is to fill"):
         Runner(Agent("a", tools=[look]))
+
+
+class Address(typing.TypedDict):
+    city: str
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="pydantic reads typing.TypedDict from Python 3.12 on")
+def test_a_typed_dict_that_pydantic_cannot_read_is_told_of_the_one_that_it_can():
+    def ship(to: Address): ...
+
+    with pytest.raises(graphflow.MissingResource, match="TypedDict of typing_extensions"):
+        Runner(Agent("a", tools=[ship]))
 
 
 async def test_a_tool_may_have_the_name_of_one_of_the_agents_own_nodes():

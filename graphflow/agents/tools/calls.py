@@ -27,11 +27,12 @@ from graphflow.agents.stand_in import StandIn
 from graphflow.agents.tools.agent_tool import AgentTool
 from graphflow.agents.tools.approved import as_approved, note_shown
 from graphflow.agents.tools.base import BaseTool, InvalidArguments
-from graphflow.agents.tools.function import RESOURCE, FunctionTool
+from graphflow.agents.tools.function import FunctionTool
 from graphflow.agents.tools.transfer import not_made
 from graphflow.events import ControlEvent
 from graphflow.graph.text import suggestion
 from graphflow.models.assembly import assembled
+from graphflow.resources.binding import RESOURCE
 from graphflow.resources.deferred import contents
 
 _RESULT_FIELDS = set(ToolResultEvent.model_fields)

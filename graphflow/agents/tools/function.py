@@ -14,9 +14,7 @@ from graphflow.agents.tools.base import BaseTool, Supplied, ToolOptions
 from graphflow.agents.tools.parameters import Parameters
 from graphflow.agents.tools.transfer import refuse_second_transfer
 from graphflow.graph import hints
-
-RESOURCE = "resource_"
-"""Comes before a parameter's name in its node's signature, which has parameters of its own."""
+from graphflow.resources.binding import RESOURCE
 
 
 class FunctionTool(BaseTool):
