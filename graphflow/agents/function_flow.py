@@ -10,6 +10,8 @@ from __future__ import annotations
 import asyncio
 import contextvars
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pydantic import JsonValue
@@ -52,8 +54,10 @@ class Stretch(Frozen):
 
     order: int
     given: ChildExit | None = None
-    is_dropped: bool = False
-    """Whether the function had stopped waiting for that exit, as at a timeout."""
+    dropped: tuple[int, ...] = ()
+    """The calls that the function had stopped waiting for by then, as at a timeout."""
+    dropped_by: float = 0.0
+    """The seconds for which it had been running, which none of those timeouts can exceed."""
     reads: dict[str, dict[str, list[JsonValue]]] = {}
     keys: dict[str, tuple[str, ...]] = {}
     calls: tuple[str, ...] = ()
@@ -121,15 +125,23 @@ class _Parked:
         self._sent = self._answered = self._stretches = 0
         self._running: dict[int, None] = {}
         """The calls that have been sent and have not ended."""
+        self._dropped: set[int] = set()
+        """The calls that the function has cancelled since the last stretch."""
+        self._began = asyncio.get_running_loop().time()
         self._news = asyncio.Event()
         self._task: asyncio.Task[Any] | None = None
         self._is_over = False
 
     def call(self, name: str) -> asyncio.Future[Exit]:
         future: asyncio.Future[Exit] = asyncio.get_running_loop().create_future()
+        future.add_done_callback(partial(self._note_if_dropped, len(self._calls)))
         self._calls.append((name, future))
         self._news.set()
         return future
+
+    def _note_if_dropped(self, number: int, future: asyncio.Future[Exit]) -> None:
+        if future.cancelled():
+            self._dropped.add(number)
 
     async def advance(self, given: ChildExit | None, context: InvocationContext) -> list[ChildCall] | Done | None:
         activation = context.activation
@@ -140,7 +152,10 @@ class _Parked:
             await self._replay(sorted(activation.log("run", self._log, Stretch), key=lambda each: each.order))
         for state in self._states.values():
             state.go_live()
-        is_dropped = given is not None and self._calls[given.number][1].cancelled()
+        if given:
+            self._note_if_dropped(given.number, self._calls[given.number][1])  # its callback may not have run yet
+        dropped, self._dropped = sorted(self._dropped), set()
+        dropped_by = asyncio.get_running_loop().time() - self._began if dropped else 0.0
         task = self._resume(given)
         if self._answered == self._sent:
             await self._until_call(self._sent)
@@ -158,7 +173,8 @@ class _Parked:
         stretch = Stretch(
             order=self._stretches,
             given=given,
-            is_dropped=is_dropped,
+            dropped=tuple(dropped),
+            dropped_by=dropped_by,
             reads={space: reads for space, (reads, _) in seen.items() if reads},
             keys={space: keys for space, (_, keys) in seen.items() if keys},
             calls=tuple(each.child for each in calls),
@@ -193,7 +209,7 @@ class _Parked:
             self._task.cancel()
             await outlast([self._task])
 
-    def _resume(self, given: ChildExit | None, is_dropped: bool = False) -> asyncio.Task[Any]:
+    def _resume(self, given: ChildExit | None) -> asyncio.Task[Any]:
         if self._task is None:
 
             async def run() -> Any:
@@ -205,8 +221,7 @@ class _Parked:
             self._answered += 1
             self._running.pop(given.number, None)
             if not (future := self._calls[given.number][1]).done():
-                # A replay does not sit out a timeout again, but strikes it at once.
-                future.set_exception(TimeoutError()) if is_dropped else future.set_result(given.exit)
+                future.set_result(given.exit)
         return self._task
 
     def _on_done(self, task: asyncio.Task[Any]) -> None:
@@ -220,6 +235,21 @@ class _Parked:
             self._news.clear()
             await self._news.wait()
 
+    async def _until_dropped(self, numbers: Sequence[int], seconds: float) -> None:
+        """Wait for the function's own timeouts: only they raise what it caught before, at the place where it did."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds + _REPLAY_PATIENCE):
+                await self._until_call(numbers[-1])
+                if numbers[-1] < len(self._calls):
+                    await asyncio.wait([self._calls[number][1] for number in numbers])
+        for number in numbers:
+            if number >= len(self._calls) or not self._calls[number][1].cancelled():
+                raise FlowChanged(
+                    f"the flow of {self._context.agent_name} had stopped waiting for its call {number + 1}, "
+                    "but now does not; to be resumed, it must keep its timeouts"
+                )
+        await self._settle()
+
     async def _settle(self) -> None:
         quiet = 0
         while quiet < _SETTLING_TICKS and self._task and not self._task.done():
@@ -231,7 +261,9 @@ class _Parked:
         for stretch in stretches:
             for space, state in self._states.items():
                 state.replay(stretch.reads.get(space, {}), stretch.keys.get(space, ()))
-            task = self._resume(stretch.given, stretch.is_dropped)
+            if stretch.dropped:
+                await self._context.activation.untimed(self._until_dropped(stretch.dropped, stretch.dropped_by))
+            task = self._resume(stretch.given)
             for name in stretch.calls:
                 try:
                     # With a call still open it may be waiting for that, and then the recorded one never comes.

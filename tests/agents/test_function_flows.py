@@ -254,12 +254,12 @@ async def test_the_last_answer_of_children_that_ran_together_is_not_the_slowest_
     assert (await run(agent, "hi")).text == "2"
 
 
-async def approving(agent, store, **options):
+async def approving(agent, store, timeout=None, **options):
     """The run's result, with a new runner for each confirmation."""
-    async with Runner(agent, store=store) as runner:
+    async with Runner(agent, store=store, timeout=timeout) as runner:
         result = await runner.run("hi", **options)
     while result.status == "paused":
-        async with Runner(agent, store=store) as runner:
+        async with Runner(agent, store=store, timeout=timeout) as runner:
             result = await runner.resume(result.run_id, Confirmation(approved=True))
     return result
 
@@ -286,28 +286,65 @@ async def one_after_another(ctx):
         await ctx.run("slower")
 
 
+async def in_a_group(ctx):
+    async with asyncio.timeout(100), asyncio.TaskGroup() as group:
+        group.create_task(ctx.run("slow"))
+
+
+async def cancelled_by_hand(ctx):
+    _, pending = await asyncio.wait([asyncio.create_task(ctx.run("slow"))], timeout=100)
+    if pending:
+        pending.pop().cancel()
+        raise TimeoutError
+
+
+async def beside_one_that_ends_first(ctx):
+    other = asyncio.create_task(ctx.run("slow"))
+    try:
+        await asyncio.wait_for(ctx.run("slower"), 200)
+    finally:
+        assert not other.done()
+        await other
+
+
 @pytest.mark.parametrize(
     "wait",
     [
         one_after_another,
+        in_a_group,
+        cancelled_by_hand,
+        beside_one_that_ends_first,
+        lambda ctx: asyncio.wait_for(asyncio.gather(ctx.run("slow"), return_exceptions=True), 100),
         lambda ctx: asyncio.wait_for(ctx.run("slow"), 100),
         lambda ctx: asyncio.wait_for(asyncio.gather(ctx.run("slow"), ctx.run("slower")), 100),
     ],
 )
-def test_a_call_that_timed_out_does_so_at_once_in_a_replay(sqlite_url, wait):
-    async def nap():
-        await asyncio.sleep(300)
+def test_a_call_that_timed_out_does_so_in_a_replay_too(sqlite_url, wait):
+    # The run's timeout has room for the children, but not for waiting again as well.
+    assert run_virtual(approving(impatient(wait), sqlite_url, timeout=650)).text == "late"
+
+
+def test_a_replay_refuses_a_function_that_has_lost_its_timeout(sqlite_url):
+    limits = [None, 100]
+    agent = impatient(lambda ctx: asyncio.wait_for(ctx.run("slow"), limits.pop()))
+    with pytest.raises(RunError, match="had stopped waiting for its call 1") as raised:
+        run_virtual(approving(agent, sqlite_url))
+    assert isinstance(raised.value.__cause__, FlowChanged)
+
+
+def impatient(wait):
+    async def nap(seconds: int):
+        await asyncio.sleep(seconds)
 
     async def flow(ctx):
-        began = asyncio.get_running_loop().time()
         try:
             await wait(ctx)
             verdict = "in time"
         except TimeoutError:
             verdict = "late"
         await ctx.run("ask")
-        return f"{verdict} after {asyncio.get_running_loop().time() - began:.0f} s"
+        return verdict
 
-    children = [scripted(name, call("nap"), "ok", tools=[nap]) for name in ("slow", "slower")]
-    agent = Agent("f", flow=flow, children=[*children, asker(call("act"), "ok")])
-    assert run_virtual(approving(agent, sqlite_url)).text == "late after 0 s"
+    naps = {"slow": 300, "slower": 320}
+    children = [scripted(name, call("nap", seconds=seconds), "ok", tools=[nap]) for name, seconds in naps.items()]
+    return Agent("f", flow=flow, children=[*children, asker(call("act"), "ok")])
