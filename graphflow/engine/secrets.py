@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields, is_dataclass
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -13,17 +15,31 @@ MASK = "••••••"
 Path = tuple[str | int, ...]
 
 
-def secrets_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    if isinstance(value, SecretStr | SecretBytes | Secret):
-        yield path, value.get_secret_value()
+def secrets_in(value: Any) -> Iterator[tuple[Path, Any]]:
+    for path, secret in found_in(value, (SecretStr, SecretBytes, Secret)):
+        yield path, secret.get_secret_value()
+
+
+def found_in(value: Any, kinds: tuple[type, ...], path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Each instance of these classes at any depth, with its place in the value's dump."""
+    if isinstance(value, kinds):
+        yield path, value
     elif isinstance(value, RootModel):
-        yield from secrets_in(value.root, path)  # it is dumped as its value, with no field around it
-    elif isinstance(value, BaseModel | Mapping) or hasattr(value, "__dataclass_fields__"):
-        for name, item in (value if isinstance(value, Mapping) else vars(value)).items():
-            yield from secrets_in(item, (*path, str(getattr(name, "value", name))))
-    elif isinstance(value, list | tuple | set | frozenset):
+        yield from found_in(value.root, kinds, path)  # it is dumped as its value, with no field around it
+    elif isinstance(value, list | tuple | set | frozenset | deque):
         for index, item in enumerate(value):
-            yield from secrets_in(item, (*path, index))
+            yield from found_in(item, kinds, (*path, index))
+    else:
+        for name, item in _members(value).items():
+            yield from found_in(item, kinds, (*path, str(getattr(name, "value", name))))
+
+
+def _members(value: Any) -> Mapping[Any, Any]:
+    if isinstance(value, BaseModel):
+        return vars(value) | (value.model_extra or {})
+    if is_dataclass(value) and not isinstance(value, type):
+        return {each.name: getattr(value, each.name, None) for each in fields(value)}
+    return value if isinstance(value, Mapping) else {}
 
 
 class Mask:

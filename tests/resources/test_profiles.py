@@ -1,6 +1,7 @@
 """Named config profiles."""
 
 import json
+from dataclasses import dataclass
 
 import pytest
 from pydantic import BaseModel, Field, RootModel, SecretStr
@@ -173,3 +174,23 @@ async def test_secrets_in_a_root_model_are_left_out_and_taken_from_the_live_conf
         assert (await runner.run(Go(), profile="form")).output.result == "live-key"
         with pytest.raises(ConfigError, match="secret"):
             await runner.profiles.save("own", {"keys": {"shop": "other"}})
+
+
+async def test_a_secret_in_a_dataclass_with_slots_is_left_out_and_taken_from_the_live_config(sqlite_url):
+    @dataclass(frozen=True, slots=True)
+    class Login:
+        key: SecretStr
+
+    class Keys(AgentConfig):
+        login: Login = Login(SecretStr("live-key"))
+
+    class Use(Workflow):
+        config = Keys()
+
+        @step
+        async def use(self, go: Go, config: Keys) -> StopEvent:
+            return StopEvent(result=config.login.key.get_secret_value())
+
+    async with Runner(Use, store=sqlite_url) as runner:
+        assert await runner.profiles.values() == {"login": {}}
+        assert (await runner.run(Go())).output.result == "live-key"
