@@ -8,7 +8,7 @@ from typing import Any
 
 
 class Written(float):
-    """A number with digits that a float would lose. Its `str` has them all, for a field that is a `Decimal`."""
+    """A number with digits that a float would lose. pydantic makes a `Decimal` from its `str`, which has them all."""
 
     text: str
 

@@ -1,4 +1,4 @@
-"""Validates plain values, for a config or an event, so that each number means what was written.
+"""Validates plain values, for a config, an event or a schema, so that each number means what was written.
 
 Only the model knows what a number is for. So the values are validated, and each is then held against what it became.
 """
@@ -20,10 +20,11 @@ from pydantic import AliasChoices, BaseModel, RootModel, TypeAdapter, Validation
 from pydantic.fields import FieldInfo
 from pydantic_core import InitErrorDetails, PydanticCustomError, PydanticSerializationError, from_json, to_json
 
-from graphflow.engine.secrets import Path
+from graphflow.engine.secrets import Path, found_in
 from graphflow.resources.json_text import Written
 
 Model = TypeVar("Model", bound=BaseModel)
+Value = TypeVar("Value")
 MISREAD = "misread_number"
 """The type of the errors for numbers that pydantic takes, but not as they were meant."""
 
@@ -35,25 +36,22 @@ _SET_MEMBERS = 100
 """A set has no order, so each item is held against this many of its members."""
 
 
-def validated(validate: Callable[[Any], Model], values: Any, *, earliest: float = _YEAR_1973) -> tuple[Model, Any]:
+def validated(validate: Callable[[Any], Value], values: Any, *, earliest: float = _YEAR_1973) -> tuple[Value, Any]:
     """The model, and the values as they were understood. Raises `ValidationError`.
 
     A number may stand for a date as Unix time, if it is no nearer to 0 than `earliest`: people mean something else.
     """
-    plain = _replaced(values, {})
-    model = validate(plain)
-    exact: dict[int, Decimal] = {}
-    faults: list[InitErrorDetails] = []
-    for path, given, made in _outcomes(values, model, ()):
-        if message := _misreading(given, made, earliest):
-            faults.append({"type": PydanticCustomError(MISREAD, message), "loc": path, "input": None})
-        elif isinstance(given, Written) and isinstance(made, Decimal) and float(made) == given:
-            exact[id(given)] = Decimal(given.text)
-    if faults:
-        raise ValidationError.from_exception_data(type(model).__name__, faults)
-    if not exact:
-        return model, plain
-    return validate(plain := _replaced(values, exact)), plain
+    model = validate(values)
+    decimals = _checked(values, model, earliest)
+    exact: dict[int, Decimal | float] = {key: written for key, (written, _) in decimals.items()}
+    understood = _replaced(values, lambda each: exact.get(id(each), float(each)))
+    if understood is not values:
+        # One that an untyped field has kept must become a plain float, which libraries such as PyYAML insist on.
+        kept = {id(each): float(each) for _, each in found_in(model, (Written,))}
+        if kept or any(str(written) != str(made) for written, made in decimals.values()):
+            exact |= kept
+            model = validate(_replaced(values, lambda each: exact.get(id(each), each)))
+    return model, understood
 
 
 def validated_input(cls: type[Model], values: Mapping[str, Any], strict: bool | None) -> Model:
@@ -66,6 +64,30 @@ def validated_input(cls: type[Model], values: Mapping[str, Any], strict: bool | 
         ):
             raise
     return validated(lambda each: cls.model_validate_json(to_json(each), strict=strict), values, earliest=0)[0]
+
+
+def validated_json(validate_json: Callable[[bytes], Value], values: Any) -> Value:
+    """What these JSON values stand for under a schema that was shown to a model. Raises `ValidationError`.
+
+    A `Decimal` that a float would round is given as a text, which its JSON Schema allows as well.
+    """
+    model = validate_json(to_json(values))
+    rounded = {key: written for key, (written, made) in _checked(values, model, 0).items() if written != made}
+    return validate_json(to_json(_replaced(values, lambda each: rounded.get(id(each), each)))) if rounded else model
+
+
+def _checked(values: Any, model: Any, earliest: float) -> dict[int, tuple[Decimal, Decimal]]:
+    """Refuse the misread numbers. For the id of each `Written` that became a `Decimal`: as written, and as made."""
+    decimals = {}
+    faults: list[InitErrorDetails] = []
+    for path, given, made in _outcomes(values, model, ()):
+        if message := _misreading(given, made, earliest):
+            faults.append({"type": PydanticCustomError(MISREAD, message), "loc": path, "input": None})
+        elif isinstance(given, Written) and isinstance(made, Decimal) and float(made) == given:
+            decimals[id(given)] = Decimal(given.text), made
+    if faults:
+        raise ValidationError.from_exception_data(type(model).__name__, faults)
+    return decimals
 
 
 def _is_json(values: Any) -> bool:
@@ -144,12 +166,12 @@ def _parts(given: Any, made: Any) -> Iterator[tuple[Any, Any, Any]]:
             yield from ((*item, member) for item, member in product(changed, islice(made, _SET_MEMBERS)))
 
 
-def _replaced(value: Any, exact: Mapping[int, Decimal]) -> Any:
-    """With a `Decimal` or a plain float for each `Written`. What holds none is returned itself."""
+def _replaced(value: Any, replace: Callable[[Written], Decimal | float]) -> Any:
+    """With another number for each `Written`. What holds none is returned itself."""
     if type(value) is dict:
-        items = {key: _replaced(item, exact) for key, item in value.items()}
+        items = {key: _replaced(item, replace) for key, item in value.items()}
         return value if all(map(is_, items.values(), value.values())) else items
     if type(value) is list:
-        listed = [_replaced(item, exact) for item in value]
+        listed = [_replaced(item, replace) for item in value]
         return value if all(map(is_, listed, value)) else listed
-    return exact.get(id(value), float(value)) if type(value) is Written else value
+    return replace(value) if type(value) is Written else value

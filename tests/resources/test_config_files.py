@@ -2,7 +2,7 @@
 
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import pytest
 from pydantic import BaseModel, Field, SecretStr, field_validator
@@ -249,3 +249,20 @@ def test_an_untyped_number_is_a_plain_float_wherever_a_validator_moves_it(file):
 
     marks = Runner(Shows, config=[Sorted(), file("marks: [2.50, 1.50]")]).configs.slots["Shows"].marks
     assert [(type(each), each) for each in marks] == [(float, 1.5), (float, 2.5)]
+
+
+def test_validators_see_all_the_digits_of_a_decimal(file):
+    class Shares(Settings):
+        parts: list[Annotated[Decimal, Field(max_digits=18)]] = []
+        loose: Any = None
+
+        @field_validator("parts")
+        @classmethod
+        def add_up(cls, value):
+            assert sum(value) == 1
+            return value
+
+    text = "parts: [0.333333333333333333, 0.666666666666666667]\nloose: 1.50"
+    config = Runner(Shows, config=[Shares(), file(text)]).configs.slots["Shows"]
+    assert [str(each) for each in config.parts] == ["0.333333333333333333", "0.666666666666666667"]
+    assert type(config.loose) is float
