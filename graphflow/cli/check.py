@@ -67,7 +67,7 @@ def _explain(graph: "Graph") -> None:
 
     for each in graph.graphs():
         for root, region in each.regions.items():
-            joins = region.joins.explain() if region.joins else {}
+            joins = region.joins.explain() if region.joins and not region.only_stands_in else {}
             lines = [f"  {name}: {how}" for name, how in joins.items() if not each.nodes[name].plumbing]
             if lines:
                 say("\n".join([each.name if root == START else f"{each.name}, after {root} has recovered", *lines]))

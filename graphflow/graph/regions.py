@@ -35,6 +35,8 @@ class Region:
     """Collectors that are skipped, with the parameter whose list would lack what the cancelled work was to send."""
     refusal: str | None = None
     """Why its joins cannot be planned, for a handler whose events were meant to stand in."""
+    only_stands_in: bool = False
+    """Its handler returns only what each of its nodes could have, so this path is not expected to be taken."""
 
 
 def plan_regions(draft: Draft, wiring: Wiring) -> dict[str, Region]:
@@ -59,7 +61,7 @@ def plan_regions(draft: Draft, wiring: Wiring) -> dict[str, Region]:
             region = Region(refusal=problems[0].message)
         else:
             draft.problems += [each._replace(message=f"{each.message} (after {name} recovers)") for each in problems]
-        regions[name] = region
+        regions[name] = replace(region, only_stands_in=all(map(all, fits)))
     return regions
 
 

@@ -49,3 +49,20 @@ def test_store_lists_the_runs_that_a_change_would_strand(cli, write, sqlite_url)
 def test_a_misspelt_store_does_not_pass_for_an_empty_one(cli, write):
     outcome = cli("check", write("flow.py", ECHO), "--store", "sqlite:///typo.db")
     assert outcome.code == 1 and "no store at typo.db" in outcome.err
+
+
+def test_explain_has_no_recovery_path_for_a_handler_that_only_stands_in(cli, write):
+    source = """
+        from graphflow import ControlEvent, ExceptionEvent, GraphBuilder, StopEvent, UserMessageEvent
+        class Word(ControlEvent): ...
+        class Count(ControlEvent): ...
+        async def split(message: UserMessageEvent) -> list[Word]: ...
+        async def count(word: Word) -> Count: ...
+        async def zero(failure: ExceptionEvent) -> RETURNS: ...
+        async def add(counts: list[Count]) -> StopEvent: ...
+        graph = GraphBuilder("g").add_node(split).add_node(count).add_node(zero, handles=["count"]).add_node(add)
+    """
+    out = cli("check", write("stands_in.py", source.replace("RETURNS", "Count")), "--explain").out
+    assert "add: once per" in out and "recovered" not in out
+    out = cli("check", write("recovers.py", source.replace("RETURNS", "Count | Word")), "--explain").out
+    assert "after zero has recovered" in out
