@@ -24,6 +24,12 @@ def order() -> str:
 
 
 @server.tool()
+def reserve() -> CallToolResult:
+    said = [TextContent(type="text", text="Not now.")]
+    return CallToolResult(content=said, structured_content={"retry_in": 5}, is_error=True)
+
+
+@server.tool()
 def picture() -> Image:
     return Image(data=b"\x89PNG", format="png")
 

@@ -110,3 +110,9 @@ async def test_a_result_loses_nothing_and_repeats_nothing(url):
     names, rows = results(model.requests[1])
     assert names == {"result": [["ann", "7"], [5.0]]} and len(rows.pop("artifacts_")) == 1
     assert rows == {"rows": [1], "artifacts": ["build.zip"], "text": "Only the first row."}
+
+
+async def test_an_error_keeps_its_structured_details():
+    model = ScriptedModel([call("reserve"), "ok"])
+    await run(Agent("a", model=model, tools=[McpToolset(command=sys.executable, args=[SERVER])]), "hi")
+    assert results(model.requests[1]) == [{"error": 'Not now.\n{"retry_in":5}'}]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any, Unpack
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from graphflow.agents.context import ToolContext
 from graphflow.agents.errors import ToolError
@@ -179,9 +179,10 @@ class McpTool(BaseTool):
                 tool_context.set_artifact(files[-1], base64.b64decode(data), getattr(item, "mime_type", None))
             elif uri := getattr(item, "uri", None):
                 texts.append(str(uri))
-        if result.is_error:
-            raise ToolError("\n".join(texts) or "The tool failed.")
         value = result.structured_content
+        if result.is_error:
+            details = [] if value is None else [*_beyond(value, texts), to_json(value).decode()]
+            raise ToolError("\n".join(details or texts) or "The tool failed.")
         if value is None:
             value, texts = "\n".join(texts), []
         response = {**value} if isinstance(value, dict) else {"result": value}
