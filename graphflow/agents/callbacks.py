@@ -53,9 +53,10 @@ def plan_call(func: Callable[..., Any], offered: tuple[str, ...]) -> dict[str, i
     forms = {}
     for skipped in (0, 1) if "tool" in offered else (0,):
         with suppress(TypeError):
-            forms[skipped] = signature.bind(*offered[skipped:]).arguments
+            if own.isdisjoint((bound := signature.bind(*offered[skipped:]).arguments).keys() - known.keys()):
+                forms[skipped] = bound
     for skipped, bound in forms.items():
-        if known.items() <= bound.items() and own.isdisjoint(bound.keys() - known.keys()):
+        if known.items() <= bound.items():
             return slice(skipped, None)
     keywords = known
     if any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values()):

@@ -186,6 +186,7 @@ async def test_a_callbacks_own_parameters_do_not_shift_those_that_it_is_given(gu
     [
         {"before_tool_callback": lambda tool, args, tool_context, blocked: None},
         {"before_model_callback": lambda llm_request, context: None},
+        {"before_model_callback": lambda request, limit=5: None},
     ],
 )
 def test_a_callback_whose_names_contradict_their_places_is_refused(callback):
