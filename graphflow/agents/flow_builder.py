@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from graphflow.agents import turns
 from graphflow.agents.context import InvocationContext
+from graphflow.agents.defaults import output_as
 from graphflow.agents.events import AgentReply, Done, TransferEvent, Turn
 from graphflow.agents.guests import GuestContext, guest_adapters, reply_of
 from graphflow.agents.typed import typed, union
@@ -37,7 +38,7 @@ class TreeBuilder(GraphBuilder):
         if is_entry:
             meta["convert_input"] = partial(turns.convert_input, agent.input_schema)
             if schema and issubclass(schema, ControlEvent):
-                result = Result(schema, lambda stop: schema.model_validate_json(stop.final_message))
+                result = Result(schema, lambda stop: output_as(schema, stop.final_message, stop.result))
         super().__init__(
             member.name,
             autowire=False,

@@ -77,7 +77,7 @@ def guest_adapters(guest: Member, graph: Graph, takes: Any) -> FrontEndOptions:
             return turns.typed_input(context, start, guest.name)
         except AgentError:
             required = {name for name, field in start.model_fields.items() if field.is_required()}
-            if required or not issubclass(start, StartEvent):
+            if required or not issubclass(start, StartEvent) or turns.has_input_for(context, start):
                 raise
             return start(**dict(message)) if issubclass(start, UserMessageEvent) else start()
 

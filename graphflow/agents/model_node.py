@@ -25,7 +25,9 @@ from graphflow.resources.history import Chat
 
 _DONE = Done()
 _CALL_FIELDS = set(ToolCallEvent.model_fields)
-_CODE_BLOCK = re.compile(r"^ *```(?:python3?|py|tool_code)[ \t\r]*\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
+_CODE_BLOCK = re.compile(
+    r"^ *(`{3,})(?:python3?|py|tool_code)[ \t\r]*\n(?P<code>.*?)^ *\1`*", re.DOTALL | re.MULTILINE | re.IGNORECASE
+)
 _CARRY_OUT = "Now carry out your plan, step by step, and then answer the user."
 _REJECTED = -1
 """The `index` of a message that sends an answer back for not fitting the schema."""
@@ -56,11 +58,12 @@ async def reply(
     if executor and not executor.is_built_in and (block := _CODE_BLOCK.search(response.text)):
         # What follows the block was written without knowing its output.
         chat.add(activation, "reply", messages.answer(response.text[: block.end()]))
-        is_indented = block[1].lstrip("\r\n").startswith(" ")  # as in a Markdown list
-        return CodeEvent(agent=agent.name, code=textwrap.dedent(block[1]) if is_indented else block[1])
+        code = block["code"]
+        is_indented = code.lstrip("\r\n").startswith(" ")  # as in a Markdown list
+        return CodeEvent(agent=agent.name, code=textwrap.dedent(code) if is_indented else code)
     if schema := agent.output_schema:
         try:
-            schema.model_validate_json(model_calls.unfenced(response.text))
+            model_calls.structured(schema.model_validate_json, response.text)
         except ValidationError as error:
             if given is not None:  # a correction would go to the model that has just failed
                 raise AgentError(

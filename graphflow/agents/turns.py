@@ -10,11 +10,13 @@ from pydantic import BaseModel, JsonValue, ValidationError
 from pydantic_core import from_json, to_json
 
 from graphflow.agents.context import InvocationContext
+from graphflow.agents.defaults import as_result, output_as
 from graphflow.agents.errors import AgentError
 from graphflow.agents.events import AgentReply, ContentMessageEvent, Done, TransferEvent, Turn
 from graphflow.events import ControlEvent, EscalationEvent, StopEvent, UserMessageEvent
 from graphflow.resources.deferred import contents, messages, types
-from graphflow.resources.model_calls import faults, shown_by, unfenced
+from graphflow.resources.model_calls import faults, shown_by, structured, unfenced
+from graphflow.resources.validation import field_names
 
 if TYPE_CHECKING:
     from graphflow.resources.messages import Message
@@ -119,15 +121,34 @@ def note_output(context: InvocationContext, reply: AgentReply, said: list[str]) 
         context.chat.add(context.activation, "output", content, reply.agent)
 
 
+def _inputs(context: InvocationContext) -> Iterator[tuple[str, JsonValue]]:
+    """The texts that a child could take as its input, the likeliest first, each with the result that it was read as."""
+    before = _texts(context.chat.latest(_outputs(context)))
+    if before:
+        yield before[0], from_json(before[1]) if before[1:] else None
+    for text in (*before[1:], context.user_message.text):
+        yield text, None
+
+
 def typed_input(context: InvocationContext, schema: type[Schema], taker: str) -> Schema:
     """A child's input as JSON: the output before it if that fits, else the user's message."""
     problems = []
-    for text in (*_texts(context.chat.latest(_outputs(context))), context.user_message.text):
+    for text, result in _inputs(context):
         try:
-            return schema.model_validate_json(unfenced(text))
+            return output_as(schema, text, result)
         except ValidationError as error:
             problems.append(faults(error))
     raise AgentError(f"the input of {taker} must be JSON that fits {schema.__name__}: {problems[0]}")
+
+
+def has_input_for(context: InvocationContext, schema: type[BaseModel]) -> bool:
+    """Whether any of those is meant for the schema, going by its keys, even if its values do not fit."""
+    for text, _ in _inputs(context):
+        with suppress(ValueError):
+            values = from_json(unfenced(text))
+            if isinstance(values, dict) and values.keys() <= field_names(schema).keys():
+                return True
+    return False
 
 
 def say(context: InvocationContext, content: types.Content, author: str = "") -> str:
@@ -193,7 +214,7 @@ def _as_text(result: JsonValue) -> str:
 def fits(schema: type[BaseModel], result: JsonValue) -> bool:
     """Whether a tool's result can stand as the output of an agent with this schema."""
     try:
-        schema.model_validate_json(unfenced(_as_text(result)))
+        structured(schema.model_validate_json, _as_text(result))
     except ValidationError:
         return False
     return True
@@ -204,7 +225,7 @@ def _reply(context: InvocationContext, text: str, result: JsonValue) -> AgentRep
     if schema := agent.output_schema:
         text = unfenced(text)
         try:
-            result = schema.model_validate_json(text).model_dump(mode="json", by_alias=True)
+            result = as_result(structured(schema.model_validate_json, text))
         except ValidationError as error:
             raise AgentError(f"the output of {agent.name} does not fit {schema.__name__}: {faults(error)}") from None
     if agent.output_key:

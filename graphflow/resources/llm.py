@@ -94,7 +94,7 @@ class Llm:
             response = await self._call(llm, asked, config, stream and adapter is None)
             assert response.content is not None
             try:
-                value = adapter.validate_json(model_calls.unfenced(response.text)) if adapter else response.text
+                value = model_calls.structured(adapter.validate_json, response.text) if adapter else response.text
                 break
             except ValidationError as error:
                 if corrections == model_calls.MAX_CORRECTIONS:

@@ -5,15 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
+from pydantic_core import InitErrorDetails, from_json
 
 from graphflow.engine.activation import Activation
 from graphflow.events import ChunkEvent, ThoughtEvent
 from graphflow.models import BaseLlm, LlmRequest, LlmResponse, ModelError, OnChunk, generate, resolve
 from graphflow.resources.binding import Binding
+from graphflow.resources.json_text import read_json
+from graphflow.resources.validation import validated_json
 
+Value = TypeVar("Value")
 Model = str | BaseLlm | Callable[[Any], str | BaseLlm]
 """A name, a model, or a function from the run's config to either."""
 
@@ -72,6 +76,21 @@ def unfenced(text: str) -> str:
     text = text.strip()
     fenced = _FENCED.fullmatch(text)
     return fenced[1].strip() if fenced else text
+
+
+def json_in(text: str) -> Any:
+    """The JSON values of a reply or a message. Raises `ValidationError`."""
+    try:
+        from_json(text := unfenced(text))  # stricter about depth and surrogates than the reader that keeps digits
+        return read_json(text)
+    except ValueError as error:
+        fault: InitErrorDetails = {"type": "json_invalid", "input": None, "ctx": {"error": str(error)}}
+        raise ValidationError.from_exception_data("JSON", [fault]) from None
+
+
+def structured(validate_json: Callable[[bytes], Value], text: str) -> Value:
+    """What a reply or a message stands for under a schema. Raises `ValidationError`."""
+    return validated_json(validate_json, json_in(text))
 
 
 def faults(error: ValidationError) -> str:

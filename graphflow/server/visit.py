@@ -15,6 +15,7 @@ from graphflow.agents.events import Confirmation
 from graphflow.engine.store import RunInfo, SessionInfo
 from graphflow.events import ControlEvent, UserMessageEvent
 from graphflow.graph.model import EventType
+from graphflow.resources.model_calls import structured
 from graphflow.runtime.errors import InputError, WrongUser, no_such_run, no_such_session
 from graphflow.runtime.inputs import offered, start_event, to_event
 from graphflow.runtime.runner import Runner
@@ -124,7 +125,7 @@ class Visit:
         if (schema := input_schema(self.runner.graph)) and isinstance(event, UserMessageEvent):
             # The agent checks this too, but by then it is a failure, whose text the caller is not shown.
             try:
-                schema.model_validate_json(event.text)
+                structured(schema.model_validate_json, event.text)
             except ValidationError as error:
                 raise RequestValidationError(error.errors()) from None
         addresses = [each.uri for each in event.attachments] if isinstance(event, UserMessageEvent) else []

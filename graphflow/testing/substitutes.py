@@ -22,7 +22,7 @@ from graphflow.engine.activation import Activation
 from graphflow.events import ControlEvent, EscalationEvent, StopEvent
 from graphflow.graph.builder import GraphBuilder
 from graphflow.graph.model import END, SEPARATOR, START, Graph
-from graphflow.resources.model_calls import unfenced
+from graphflow.resources.model_calls import structured
 from graphflow.runtime.inputs import to_event
 from graphflow.testing.errors import CheckError
 from graphflow.testing.story import shown
@@ -178,7 +178,7 @@ class AgentSubstitute(Substitute):
             raise ValueError("an agent answers with a text, a dict or a model")
         if schema:
             value = value if isinstance(value, str) else to_json(value).decode()
-            schema.model_validate_json(unfenced(value))
+            structured(schema.model_validate_json, value)
         if isinstance(value, str):
             return Done(text=value)
         return Done(text=to_json(value).decode(), result=to_jsonable_python(value))

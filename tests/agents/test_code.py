@@ -179,3 +179,14 @@ async def test_an_indented_block_runs():
 async def test_env_may_give_values():
     code = "import os\nprint(os.environ['GIVEN'], 'PATH' in os.environ)"
     assert "yes True" in (await execute(code, UnsafeLocalCodeExecutor(env={"GIVEN": "yes"})))[0]
+
+
+async def test_a_longer_fence_may_hold_a_shorter_one():
+    model = ScriptedModel(['````Python\nprint("""\n```\n""".count("`"))\n````', "Done."])
+    await run(Agent("a", model=model, code_executor=UnsafeLocalCodeExecutor()), "hi")
+    assert texts(model.requests[1])[-1][1] == "The code printed:\n3\n"
+
+
+def test_a_value_of_env_that_is_no_text_is_refused_by_name():
+    with pytest.raises(TypeError, match=r"env\['WORKERS'\] must be a text"):
+        UnsafeLocalCodeExecutor(env={"WORKERS": 4})

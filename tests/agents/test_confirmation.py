@@ -172,3 +172,18 @@ async def test_a_shown_default_that_its_field_would_refuse_or_change_is_not_pass
         await runner.resume(paused.run_id, YES)
     assert paid[0].reference == paused.requests[0].event.args["payment"]["reference"]
     assert paid[0].prefixed.count("P-") == 1
+
+
+async def test_approving_a_long_list_does_not_validate_it_once_for_each_item(paid):
+    made = itertools.count()
+
+    class Payment(BaseModel):
+        reference: int = Field(default_factory=made.__next__)
+
+    def pay(payments: list[Payment]):
+        paid.extend(each.reference for each in payments)
+
+    model = ScriptedModel([call("pay", payments=[{}] * 100), "ok"])
+    async with Runner(clerk(pay), model=model) as runner:
+        await runner.resume((await runner.run("hi")).run_id, YES)
+    assert paid == list(range(100)) and next(made) <= 300

@@ -287,7 +287,7 @@ class Address(typing.TypedDict):
 
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="pydantic reads typing.TypedDict from Python 3.12 on")
 def test_a_typed_dict_that_pydantic_cannot_read_is_told_of_the_one_that_it_can():
-    def ship(to: Address): ...
+    def ship(to: Address | None = None): ...
 
     with pytest.raises(graphflow.MissingResource, match="TypedDict of typing_extensions"):
         Runner(Agent("a", tools=[ship]))
@@ -485,3 +485,12 @@ async def test_a_parameter_of_any_type_whose_default_is_none_takes_null():
     await run(Agent("a", model=model, tools=[find]), "hi")
     assert results(model.requests[1]) == [{"result": "[None, None, b'hi']"}]
     assert declarations(model.requests[0])["find"].parameters_json_schema["properties"]["raw"]["format"] == "base64url"
+
+
+async def test_a_described_parameter_whose_default_is_none_takes_null():
+    def find(city: str = Field(None, description="Where."), top: Annotated[int, Field(gt=0)] = None):  # noqa: RUF013
+        return [city, top]
+
+    _, request = await use([find], call("find", city=None, top=None), call("find", top=0))
+    taken, refused = results(request)
+    assert taken == {"result": [None, None]} and "greater than 0" in refused["error"]

@@ -40,6 +40,9 @@ class UnsafeLocalCodeExecutor(BaseCodeExecutor):
     ) -> None:
         if isinstance(env, str):
             raise TypeError("env takes a list of names, or a dict of values, not one text.")
+        for name, value in env.items() if isinstance(env, Mapping) else ():
+            if not isinstance(value, str | bytes | os.PathLike):
+                raise TypeError(f"env[{name!r}] must be a text, not {type(value).__name__}.")
         require_positive("timeout", timeout, whole=False)
         require_positive("max_output", max_output)
         require_positive("max_file_bytes", max_file_bytes)

@@ -18,6 +18,7 @@ from graphflow.events import ControlEvent, EscalationEvent, Frozen, StopEvent, U
 from graphflow.graph.compiler import compile, flow_name
 from graphflow.graph.model import Flow
 from graphflow.resources.model_calls import faults
+from graphflow.resources.validation import validated_json
 
 
 class Request(Frozen):
@@ -56,11 +57,17 @@ class AgentTool(BaseTool):
         return self._input.model_json_schema()
 
     def validate(self, args: dict[str, Any], supplied: Supplied = ()) -> dict[str, Any]:
+        self._validated(args)
+        return args
+
+    def with_defaults(self, args: dict[str, Any]) -> dict[str, Any]:
+        return args if self._input is Request else self._validated(args).model_dump(mode="json", by_alias=True)
+
+    def _validated(self, args: dict[str, Any]) -> BaseModel:
         try:
-            self._input.model_validate_json(to_json(args))
+            return validated_json(self._input.model_validate_json, args)
         except ValidationError as error:
             raise InvalidArguments(f"Invalid arguments for {self.name}: {faults(error)}") from None
-        return args
 
     def start_event(self, args: dict[str, Any], locale: str | None) -> ControlEvent:
         if self._start is not UserMessageEvent:

@@ -100,6 +100,10 @@ class BaseTool(ABC):
             raise InvalidArguments(f"Invalid arguments for {self.name}: {'; '.join(found)}")
         return args
 
+    def with_defaults(self, args: dict[str, Any]) -> dict[str, Any]:
+        """Validated arguments, with whatever the tool would fill in later."""
+        return args
+
     def invoke(self, args: dict[str, Any], context: ToolContext) -> Awaitable[Any]:
         """Run it on validated arguments."""
         return awaitable(self.run_async)(args=args, tool_context=context)

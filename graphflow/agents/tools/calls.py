@@ -29,6 +29,7 @@ from graphflow.agents.tools.approved import as_approved, note_shown
 from graphflow.agents.tools.base import BaseTool, InvalidArguments
 from graphflow.agents.tools.function import FunctionTool
 from graphflow.agents.tools.transfer import not_made
+from graphflow.engine.values import snapshot
 from graphflow.events import ControlEvent
 from graphflow.graph.text import suggestion
 from graphflow.models.assembly import assembled
@@ -51,7 +52,7 @@ async def run_tool(tool: BaseTool, call: Call, context: InvocationContext, **res
         if before is None or (response := await before(dict, context, tool, args, inner)) is None:
             valid = tool.validate(args, supplied)
             if hooks.on_tool_error:
-                call_begins(context, _snapshot(args))
+                call_begins(context, snapshot(args))
             if supplied and (double := supplied.get(StandIn)) and not tool.is_internal:
                 response = await double.call_tool(tool, valid, inner, partial(tool.invoke, valid, inner))
             else:
@@ -124,7 +125,7 @@ async def ask(tool: BaseTool, call: Call, context: InvocationContext) -> Control
         _apply_delta(inner)
         if not applies:
             return ClearedCall(call)
-    args = _as_json(tool, valid)  # what the tool will get, defaults included
+    args = _shown(tool, valid)
     note_shown(call, args, context)
     prompt = f"May {call.agent} call {tool.name} with {to_json(args).decode()}?"
     return ConfirmationRequest(prompt=prompt, tool=tool.name, args=args, call_id=call.call_id)
@@ -134,12 +135,16 @@ async def decide(tool: BaseTool, call: Call, answer: Confirmation, context: Invo
     if answer.approved:
         supplied = context.binding.supplies.resources
         try:
-            args = as_approved(call, lambda args: _as_json(tool, tool.validate(_own(args), supplied)), context)
+            args = as_approved(call, lambda args: _shown(tool, tool.validate(_own(args), supplied)), context)
         except ToolError as error:
             return _record(call, context, *_failure(error))
         return ClearedCall(call, args=args)
     reason = f" The reason: {answer.reason}" if answer.reason else ""
     return _record(call, context, {"error": f"This call was refused, so the tool did not run.{reason}"}, "refused")
+
+
+def _shown(tool: BaseTool, valid: dict[str, Any]) -> dict[str, Any]:
+    return _as_json(tool, tool.with_defaults(valid))
 
 
 async def queue(calls: Sequence[Call]) -> list[ClearedCall]:
@@ -172,13 +177,6 @@ def _own(args: dict[str, Any]) -> dict[str, Any]:
     """A copy that a callback or a tool may change, since the history holds the original."""
     copied: dict[str, Any] = from_json(to_json(args))
     return copied
-
-
-def _snapshot(value: Any) -> Any:
-    """Arguments as they are now. A callback may have added objects that cannot be copied, which are shared."""
-    if type(value) is dict:
-        return {key: _snapshot(each) for key, each in value.items()}
-    return [_snapshot(each) for each in value] if type(value) is list else value
 
 
 def _as_json(tool: BaseTool, value: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from enum import Enum
 from functools import partial
 from types import EllipsisType, NoneType
-from typing import Annotated, Any, get_origin
+from typing import Annotated, Any, get_origin, is_typeddict
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
 from pydantic.fields import FieldInfo
@@ -17,9 +17,11 @@ from pydantic_core import to_json
 
 from graphflow.agents.context import InvocationContext
 from graphflow.agents.tools.base import InvalidArguments, Supplied
+from graphflow.engine.embedded import may_have_zones
 from graphflow.events import Event
 from graphflow.graph import hints
 from graphflow.resources.model_calls import faults
+from graphflow.resources.validation import validated_json
 
 _SIMPLE = (str, int, float, bool, Any)
 _IMMUTABLE = (str, int, float, NoneType, EllipsisType, Enum, tuple)
@@ -57,13 +59,21 @@ class Arguments:
         self._model: type[BaseModel] = create_model("Arguments", __config__=config, **fields)
         self.schema: dict[str, Any] = self._model.model_json_schema(schema_generator=_WithoutTitles)
         self._validate_json = self._model.__pydantic_validator__.validate_json
+        self._has_times = may_have_zones(self._model)
+        self._unset_by_null = {
+            self._names[key]
+            for key, field in self._model.model_fields.items()
+            if field.default is None and not any(each in (NoneType, Any) for each in hints.members(field.annotation))
+        }
         del self.schema["title"]
         if not takes_any:
             del self.schema["additionalProperties"]
 
     def validate(self, args: dict[str, Any]) -> dict[str, Any]:
+        if self._unset_by_null:
+            args = {name: value for name, value in args.items() if not (value is None and name in self._unset_by_null)}
         try:
-            model = self._validate_json(to_json(args))
+            model = validated_json(self._validate_json, args) if self._has_times else self._validate_json(to_json(args))
         except ValidationError as error:
             raise InvalidArguments(f"Invalid arguments for {self._tool}: {faults(error)}") from None
         values, names = {}, self._names
@@ -130,7 +140,8 @@ class Parameters:
             if cls and not issubclass(cls, Event) and (issubclass(cls, BaseModel) or dataclasses.is_dataclass(cls)):
                 self.either.append(parameter)
         elif cls and cls.__module__ not in ("builtins", "typing", "collections.abc"):
-            self.resources.append(parameter)
+            # With a default, a TypedDict that was meant for the model would leave the schema without a word.
+            self.resources.append(parameter.replace(default=parameter.empty) if is_typeddict(cls) else parameter)
         else:
             message = f"takes {name}: {hints.spelled(annotation)}, which a model cannot write as JSON."
             fix = "Use JSON types, enums, dataclasses, pydantic models, or the TypedDict of typing_extensions."
