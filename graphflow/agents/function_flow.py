@@ -10,8 +10,6 @@ from __future__ import annotations
 import asyncio
 import contextvars
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pydantic import JsonValue
@@ -20,6 +18,7 @@ from graphflow.agents.context import InvocationContext
 from graphflow.agents.errors import AgentError
 from graphflow.agents.events import AgentReply, ChildCall, Done, TransferEvent, Turn
 from graphflow.agents.flow_state import FlowState
+from graphflow.agents.flow_timeouts import REPLAY_PATIENCE, Timeouts, Timing
 from graphflow.agents.flows import BaseFlow
 from graphflow.agents.typed import typed
 from graphflow.engine.faults import FlowChanged
@@ -41,7 +40,6 @@ FlowCallable = Callable[["FlowContext"], Awaitable[Any]]
 
 _SETTLING_TICKS = 16
 """Turns of the event loop in which calls that are made together, as by `asyncio.gather`, can all arrive."""
-_REPLAY_PATIENCE = 60.0
 
 
 class ChildExit(ControlEvent):
@@ -54,10 +52,7 @@ class Stretch(Frozen):
 
     order: int
     given: ChildExit | None = None
-    dropped: tuple[int, ...] = ()
-    """The calls that the function had stopped waiting for by then, as at a timeout."""
-    dropped_by: float = 0.0
-    """The seconds for which it had been running, which none of those timeouts can exceed."""
+    timing: Timing = Timing()
     reads: dict[str, dict[str, list[JsonValue]]] = {}
     keys: dict[str, tuple[str, ...]] = {}
     calls: tuple[str, ...] = ()
@@ -125,23 +120,17 @@ class _Parked:
         self._sent = self._answered = self._stretches = 0
         self._running: dict[int, None] = {}
         """The calls that have been sent and have not ended."""
-        self._dropped: set[int] = set()
-        """The calls that the function has cancelled since the last stretch."""
-        self._began = asyncio.get_running_loop().time()
+        self._timeouts = Timeouts(context.agent_name, self.turn.locked)
         self._news = asyncio.Event()
         self._task: asyncio.Task[Any] | None = None
         self._is_over = False
 
     def call(self, name: str) -> asyncio.Future[Exit]:
         future: asyncio.Future[Exit] = asyncio.get_running_loop().create_future()
-        future.add_done_callback(partial(self._note_if_dropped, len(self._calls)))
+        self._timeouts.watch(future)
         self._calls.append((name, future))
         self._news.set()
         return future
-
-    def _note_if_dropped(self, number: int, future: asyncio.Future[Exit]) -> None:
-        if future.cancelled():
-            self._dropped.add(number)
 
     async def advance(self, given: ChildExit | None, context: InvocationContext) -> list[ChildCall] | Done | None:
         activation = context.activation
@@ -152,10 +141,7 @@ class _Parked:
             await self._replay(sorted(activation.log("run", self._log, Stretch), key=lambda each: each.order))
         for state in self._states.values():
             state.go_live()
-        if given:
-            self._note_if_dropped(given.number, self._calls[given.number][1])  # its callback may not have run yet
-        dropped, self._dropped = sorted(self._dropped), set()
-        dropped_by = asyncio.get_running_loop().time() - self._began if dropped else 0.0
+        timing = self._timeouts.timing(given.number, len(self._running) > 1) if given else Timing()
         task = self._resume(given)
         if self._answered == self._sent:
             await self._until_call(self._sent)
@@ -173,8 +159,7 @@ class _Parked:
         stretch = Stretch(
             order=self._stretches,
             given=given,
-            dropped=tuple(dropped),
-            dropped_by=dropped_by,
+            timing=timing,
             reads={space: reads for space, (reads, _) in seen.items() if reads},
             keys={space: keys for space, (_, keys) in seen.items() if keys},
             calls=tuple(each.child for each in calls),
@@ -235,21 +220,6 @@ class _Parked:
             self._news.clear()
             await self._news.wait()
 
-    async def _until_dropped(self, numbers: Sequence[int], seconds: float) -> None:
-        """Wait for the function's own timeouts: only they raise what it caught before, at the place where it did."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds + _REPLAY_PATIENCE):
-                await self._until_call(numbers[-1])
-                if numbers[-1] < len(self._calls):
-                    await asyncio.wait([self._calls[number][1] for number in numbers])
-        for number in numbers:
-            if number >= len(self._calls) or not self._calls[number][1].cancelled():
-                raise FlowChanged(
-                    f"the flow of {self._context.agent_name} had stopped waiting for its call {number + 1}, "
-                    "but now does not; to be resumed, it must keep its timeouts"
-                )
-        await self._settle()
-
     async def _settle(self) -> None:
         quiet = 0
         while quiet < _SETTLING_TICKS and self._task and not self._task.done():
@@ -258,16 +228,19 @@ class _Parked:
             quiet = quiet + 1 if before == len(self._calls) else 0
 
     async def _replay(self, stretches: Sequence[Stretch]) -> None:
+        self._timeouts.expect([each.timing for each in stretches])
         for stretch in stretches:
             for space, state in self._states.items():
                 state.replay(stretch.reads.get(space, {}), stretch.keys.get(space, ()))
-            if stretch.dropped:
-                await self._context.activation.untimed(self._until_dropped(stretch.dropped, stretch.dropped_by))
+            if stretch.given:
+                await self._context.activation.untimed(self._timeouts.repeat(stretch.order, stretch.given.number))
+                if stretch.timing.dropped:
+                    await self._settle()
             task = self._resume(stretch.given)
             for name in stretch.calls:
                 try:
                     # With a call still open it may be waiting for that, and then the recorded one never comes.
-                    async with asyncio.timeout(_REPLAY_PATIENCE if self._answered < len(self._calls) else None):
+                    async with asyncio.timeout(REPLAY_PATIENCE if self._answered < len(self._calls) else None):
                         await self._until_call(self._sent)
                 except TimeoutError:
                     pass

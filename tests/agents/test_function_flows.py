@@ -324,6 +324,19 @@ def test_a_call_that_timed_out_does_so_in_a_replay_too(sqlite_url, wait):
     assert run_virtual(approving(impatient(wait), sqlite_url, timeout=650)).text == "late"
 
 
+def test_a_call_that_began_late_and_ended_in_time_does_not_time_out_in_a_replay(sqlite_url):
+    async def beside(ctx):
+        async def twice():
+            await asyncio.wait_for(ctx.run("slow"), 310)
+            await asyncio.wait_for(ctx.run("brief"), 200)
+
+        in_time, late = await asyncio.gather(twice(), asyncio.wait_for(ctx.run("slowest"), 350), return_exceptions=True)
+        assert in_time is None
+        raise late
+
+    assert run_virtual(approving(impatient(beside), sqlite_url)).text == "late"
+
+
 def test_a_replay_refuses_a_function_that_has_lost_its_timeout(sqlite_url):
     limits = [None, 100]
     agent = impatient(lambda ctx: asyncio.wait_for(ctx.run("slow"), limits.pop()))
@@ -345,6 +358,6 @@ def impatient(wait):
         await ctx.run("ask")
         return verdict
 
-    naps = {"slow": 300, "slower": 320}
+    naps = {"brief": 100, "slow": 300, "slower": 320, "slowest": 500}
     children = [scripted(name, call("nap", seconds=seconds), "ok", tools=[nap]) for name, seconds in naps.items()]
     return Agent("f", flow=flow, children=[*children, asker(call("act"), "ok")])
