@@ -25,31 +25,43 @@ def as_result(output: BaseModel) -> Any:
 
 
 def output_as(schema: type[Schema], text: str, result: Any) -> Schema:
-    """An output's text under a schema, with the defaults that its `result` has. Raises `ValidationError`."""
+    """An output's text under a schema, with the defaults of the `result` that this very schema made of it, if any."""
     validate, given = partial(validated_json, schema.model_validate_json), json_in(text)
-    if result is not None:
-        given = with_defaults(given, result, lambda values: as_result(validate(values)))
-    return validate(given)
+    output = validate(given)
+    if result is None or as_result(output) == result:
+        return output
+    return validate(with_defaults(given, result, lambda values: as_result(validate(values))))
 
 
 def with_defaults(given: Any, shown: Any, show: Callable[[Any], Any]) -> Any:
     """The JSON values `given`, with those defaults that would no longer be as `shown`. The others stay unset.
 
     `show` validates values and dumps them. A shown value need not be one that its field takes, as under a serialiser
-    of its own, so each field is tried, in all the items that have it at once.
+    of its own. Then each field is tried by itself, in all the items of a list at once.
     """
-    fields: defaultdict[tuple[int, str | int], dict[Path, Any]] = defaultdict(dict)
-    for path, value in _moved(given, shown, show(given), ()):
-        fields[len(path), path[-1]][path] = value
+    moved = dict(_moved(given, shown, show(given), ()))
+    if not moved:
+        return given
+    if (pinned := _pinned(given, moved, show)) is not None:
+        return pinned
+    fields: defaultdict[Path, dict[Path, Any]] = defaultdict(dict)
+    for path, value in moved.items():
+        fields[tuple(step for step in path if isinstance(step, str))][path] = value
     for places in fields.values():
-        pinned = snapshot(given)
-        for path, value in places.items():
-            reduce(getitem, path[:-1], pinned)[path[-1]] = value
-        with suppress(ValidationError, ToolError, LookupError, TypeError):
-            now = show(pinned)
-            if all(reduce(getitem, path, now) == value for path, value in places.items()):
-                given = pinned
+        given = _pinned(given, places, show) or given
     return given
+
+
+def _pinned(given: Any, places: dict[Path, Any], show: Callable[[Any], Any]) -> Any:
+    """None if those values would not be taken as they are."""
+    pinned = snapshot(given)
+    for path, value in places.items():
+        reduce(getitem, path[:-1], pinned)[path[-1]] = value
+    with suppress(ValidationError, ToolError, LookupError, TypeError):
+        now = show(pinned)
+        if all(reduce(getitem, path, now) == value for path, value in places.items()):
+            return pinned
+    return None
 
 
 def _moved(given: Any, shown: Any, now: Any, path: Path) -> Iterator[tuple[Path, Any]]:

@@ -15,6 +15,7 @@ from graphflow.agents.errors import AgentError
 from graphflow.agents.events import AgentReply, ContentMessageEvent, Done, TransferEvent, Turn
 from graphflow.events import ControlEvent, EscalationEvent, StopEvent, UserMessageEvent
 from graphflow.resources.deferred import contents, messages, types
+from graphflow.resources.json_text import write_json
 from graphflow.resources.model_calls import faults, shown_by, structured, unfenced
 from graphflow.resources.validation import field_names
 
@@ -36,7 +37,7 @@ def convert_input(schema: type[BaseModel] | None, value: Any) -> Any:
     if isinstance(value, Mapping):
         is_message = "text" in value and value.keys() <= UserMessageEvent.model_fields.keys()
         if schema and not (is_message and "text" not in schema.model_fields):
-            return to_json(value).decode()
+            return write_json(value)
         return value
     if isinstance(value, types.Part):
         value = types.Content(parts=[value])
@@ -121,21 +122,15 @@ def note_output(context: InvocationContext, reply: AgentReply, said: list[str]) 
         context.chat.add(context.activation, "output", content, reply.agent)
 
 
-def _inputs(context: InvocationContext) -> Iterator[tuple[str, JsonValue]]:
-    """The texts that a child could take as its input, the likeliest first, each with the result that it was read as."""
-    before = _texts(context.chat.latest(_outputs(context)))
-    if before:
-        yield before[0], from_json(before[1]) if before[1:] else None
-    for text in (*before[1:], context.user_message.text):
-        yield text, None
-
-
 def typed_input(context: InvocationContext, schema: type[Schema], taker: str) -> Schema:
     """A child's input as JSON: the output before it if that fits, else the user's message."""
-    problems = []
-    for text, result in _inputs(context):
+    output = context.chat.latest(_outputs(context))
+    before, problems = _texts(output), list[str]()
+    writers = (each.name for each in context.member.root.walk() if each.agent.output_schema is schema)
+    result = from_json(before[1]) if output and before[1:] and output.author in writers else None
+    for text in (*before, context.user_message.text):
         try:
-            return output_as(schema, text, result)
+            return output_as(schema, text, None if problems else result)
         except ValidationError as error:
             problems.append(faults(error))
     raise AgentError(f"the input of {taker} must be JSON that fits {schema.__name__}: {problems[0]}")
@@ -143,7 +138,7 @@ def typed_input(context: InvocationContext, schema: type[Schema], taker: str) ->
 
 def has_input_for(context: InvocationContext, schema: type[BaseModel]) -> bool:
     """Whether any of those is meant for the schema, going by its keys, even if its values do not fit."""
-    for text, _ in _inputs(context):
+    for text in (*_texts(context.chat.latest(_outputs(context))), context.user_message.text):
         with suppress(ValueError):
             values = from_json(unfenced(text))
             if isinstance(values, dict) and values.keys() <= field_names(schema).keys():

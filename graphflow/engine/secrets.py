@@ -30,15 +30,16 @@ def found_in(value: Any, kinds: tuple[type, ...], path: Path = ()) -> Iterator[t
         for index, item in enumerate(value):
             yield from found_in(item, kinds, (*path, index))
     else:
-        for name, item in _members(value).items():
+        for name, item in members_of(value).items():
             yield from found_in(item, kinds, (*path, str(getattr(name, "value", name))))
 
 
-def _members(value: Any) -> Mapping[Any, Any]:
+def members_of(value: Any) -> Mapping[Any, Any]:
+    """What a model, a dataclass or a mapping holds, by name."""
     if isinstance(value, BaseModel):
         return vars(value) | (value.model_extra or {})
     if is_dataclass(value) and not isinstance(value, type):
-        return {each.name: getattr(value, each.name, None) for each in fields(value)}
+        return {each.name: getattr(value, each.name, None) for each in fields(value)} | getattr(value, "__dict__", {})
     return value if isinstance(value, Mapping) else {}
 
 

@@ -6,6 +6,8 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from pydantic_core import to_json
+
 
 class Written(float):
     """A number with digits that a float would lose. pydantic makes a `Decimal` from its `str`, which has them all."""
@@ -27,6 +29,17 @@ def read_float(text: str) -> float:
 def read_json(text: str | bytes) -> Any:
     """Raises `ValueError`, also for a key that is given twice."""
     return json.loads(text, object_pairs_hook=_distinct, parse_float=read_float)
+
+
+def write_json(value: Any) -> str:
+    """With each number as it was written."""
+    if type(value) is Written:
+        return value.text
+    if type(value) is list:
+        return f"[{','.join(map(write_json, value))}]"
+    if type(value) is dict and all(type(key) is str for key in value):
+        return f"{{{','.join(f'{write_json(key)}:{write_json(each)}' for key, each in value.items())}}}"
+    return to_json(value).decode()
 
 
 def _distinct(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

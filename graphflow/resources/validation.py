@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import is_dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -20,7 +20,8 @@ from pydantic import AliasChoices, BaseModel, RootModel, TypeAdapter, Validation
 from pydantic.fields import FieldInfo
 from pydantic_core import InitErrorDetails, PydanticCustomError, PydanticSerializationError, from_json, to_json
 
-from graphflow.engine.secrets import Path, found_in
+from graphflow.engine.secrets import Path, found_in, members_of
+from graphflow.engine.values import snapshot
 from graphflow.resources.json_text import Written
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -31,6 +32,7 @@ MISREAD = "misread_number"
 _EXAMPLES: dict[type, str] = {time: '"18:30"', date: '"2024-02-01"', datetime: '"2024-02-01T18:30"'}
 _THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}\.000\s*")
 _DATE_DIGITS = re.compile(r"(19|20)\d\d(\d{4}|\d{8}|\d{10})?")
+_NUMBER = re.compile(r"\s*[-+]?[\d._]+([eE][-+]?\d+)?\s*")
 _YEAR_1973 = 1e8
 _SET_MEMBERS = 100
 """A set has no order, so each item is held against this many of its members."""
@@ -41,7 +43,7 @@ def validated(validate: Callable[[Any], Value], values: Any, *, earliest: float 
 
     A number may stand for a date as Unix time, if it is no nearer to 0 than `earliest`: people mean something else.
     """
-    model = validate(values)
+    model = validate(snapshot(values))  # a validator may change what it is given
     decimals = _checked(values, model, earliest)
     exact: dict[int, Decimal | float] = {key: written for key, (written, _) in decimals.items()}
     understood = _replaced(values, lambda each: exact.get(id(each), float(each)))
@@ -50,7 +52,7 @@ def validated(validate: Callable[[Any], Value], values: Any, *, earliest: float 
         kept = {id(each): float(each) for _, each in found_in(model, (Written,))}
         if kept or any(str(written) != str(made) for written, made in decimals.values()):
             exact |= kept
-            model = validate(_replaced(values, lambda each: exact.get(id(each), each)))
+            model = validate(_replaced(snapshot(values), lambda each: exact.get(id(each), each)))
     return model, understood
 
 
@@ -151,8 +153,9 @@ def _parts(given: Any, made: Any) -> Iterator[tuple[Any, Any, Any]]:
         if isinstance(made, BaseModel) or is_dataclass(made):
             cls: type = type(made)
             names, extra = field_names(cls), getattr(made, "model_extra", None) or {}
+            held = members_of(made)
             for key, part in given.items():
-                yield key, part, extra[key] if key in extra else getattr(made, names.get(key, str(key)), None)
+                yield key, part, extra[key] if key in extra else held.get(names.get(key, key))
         elif isinstance(made, Mapping) and given.keys() <= made.keys():
             yield from ((key, part, made[key]) for key, part in given.items())
         elif isinstance(made, Mapping) and len(given) == len(made):
@@ -162,8 +165,15 @@ def _parts(given: Any, made: Any) -> Iterator[tuple[Any, Any, Any]]:
         if isinstance(made, list | tuple | deque) and len(given) == len(made):
             yield from zip(range(len(given)), given, made, strict=True)
         elif isinstance(made, set | frozenset):
-            changed = (each for each in enumerate(given) if type(each[1]) not in (str, int) or each[1] not in made)
+            changed = (each for each in enumerate(given) if _may_change(each[1], made))
             yield from ((*item, member) for item, member in product(changed, islice(made, _SET_MEMBERS)))
+
+
+def _may_change(item: Any, made: Set[Any]) -> bool:
+    """Whether an item of a set is worth holding against its members: a text is only if it spells a number."""
+    if type(item) is str and not _NUMBER.fullmatch(item):
+        return False
+    return type(item) not in (str, int) or item not in made
 
 
 def _replaced(value: Any, replace: Callable[[Written], Decimal | float]) -> Any:

@@ -50,7 +50,7 @@ def refusal_of(error: Exception) -> Refusal:
             return Refusal(error.status_code, str(error.detail))
         case RequestValidationError():
             problems = [(each["loc"], each["msg"]) for each in error.errors()[:_MAX_PROBLEMS]]
-            said = "; ".join(f"{'.'.join(map(str, path))}: {message}" for path, message in problems)
+            said = "; ".join(f"{'.'.join(map(str, path))}: {message}".removeprefix(": ") for path, message in problems)
             return Refusal(422, f"the request does not fit: {said}", problems)
         case InvalidConfig():
             return Refusal(422, str(error), error.problems)

@@ -187,3 +187,21 @@ async def test_approving_a_long_list_does_not_validate_it_once_for_each_item(pai
     async with Runner(clerk(pay), model=model) as runner:
         await runner.resume((await runner.run("hi")).run_id, YES)
     assert paid == list(range(100)) and next(made) <= 300
+
+
+async def test_a_default_that_cannot_be_kept_does_not_spoil_its_namesake(paid):
+    class Payment(BaseModel):
+        id: int = Field(default_factory=itertools.count().__next__)
+
+    class Note(BaseModel):
+        id: Annotated[int, PlainSerializer(lambda value: f"#{value}")] = Field(
+            default_factory=itertools.count().__next__
+        )
+
+    def pay(payment: Payment, note: Note):
+        paid.append(payment.id)
+
+    async with Runner(clerk(pay), model=ScriptedModel([call("pay", payment={}, note={}), "ok"])) as runner:
+        paused = await runner.run("hi")
+        await runner.resume(paused.run_id, YES)
+    assert paid == [paused.requests[0].event.args["payment"]["id"]]

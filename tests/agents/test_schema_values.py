@@ -5,7 +5,7 @@ from datetime import datetime, time
 from decimal import Decimal
 
 import pytest
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from graphflow import (
     Agent,
@@ -20,6 +20,7 @@ from graphflow import (
     UserMessageEvent,
     run,
 )
+from graphflow.resources.json_text import read_json
 from graphflow.testing import ScriptedModel, call
 from tests.agents.reading import results, texts
 
@@ -56,6 +57,21 @@ async def test_what_follows_an_agent_gets_the_digits_and_the_defaults_that_the_s
     result = await run(around(drafter), "hi", store=store)
     assert result.state["order"]["amount"] == LONG
     assert result.output.result == [LONG, result.state["order"]["number"]]
+
+
+async def test_a_child_with_another_schema_keeps_its_own_defaults():
+    class Draft(BaseModel):
+        amount: Decimal = Decimal(7)
+        pieces: int
+
+    drafter = Agent("draft", model=ScriptedModel(['{"pieces": 2}']), output_schema=Draft)
+    assert (await run(as_child(drafter), "hi")).output.result[0] == "0"
+
+
+async def test_an_object_for_an_input_schema_keeps_its_digits():
+    model = ScriptedModel(["ok"])
+    await run(Agent("a", model=model, input_schema=Order), read_json(f'{{"amount": {LONG}, "at": null}}'))
+    assert texts(model.requests[0])[0][1] == f'{{"amount":{LONG},"at":null}}'
 
 
 async def test_an_llms_answer_keeps_its_digits():

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 import pytest
-from pydantic import BaseModel, Field, SecretStr, field_validator
+from pydantic import BaseModel, Field, SecretStr, field_validator, model_validator
 
 import graphflow
 from graphflow import AgentConfig, GraphflowError, Runner, StepConfig, StopEvent, UserMessageEvent, Workflow, step
@@ -266,3 +266,21 @@ def test_validators_see_all_the_digits_of_a_decimal(file):
     config = Runner(Shows, config=[Shares(), file(text)]).configs.slots["Shows"]
     assert [str(each) for each in config.parts] == ["0.333333333333333333", "0.666666666666666667"]
     assert type(config.loose) is float
+
+
+def test_a_validator_that_changes_its_input_does_so_once(file):
+    class Minutes(BaseModel):
+        seconds: int = 0
+
+        @model_validator(mode="before")
+        @classmethod
+        def convert(cls, values):
+            values["seconds"] = values.get("seconds", 0) * 60
+            return values
+
+    class Timed(Settings):
+        limits: list[Minutes] = []
+        loose: Any = None
+
+    config = Runner(Shows, config=[Timed(), file("limits: [{seconds: 2}]\nloose: 0.70")]).configs.slots["Shows"]
+    assert config.limits[0].seconds == 120

@@ -61,7 +61,11 @@ class AgentTool(BaseTool):
         return args
 
     def with_defaults(self, args: dict[str, Any]) -> dict[str, Any]:
-        return args if self._input is Request else self._validated(args).model_dump(mode="json", by_alias=True)
+        if self._start is UserMessageEvent:  # it gets the arguments as a text
+            return args
+        start = self._validated(args)
+        unset = type(start).model_fields.keys() - start.model_fields_set
+        return args | start.model_dump(mode="json", by_alias=True, include=unset, fallback=repr)
 
     def _validated(self, args: dict[str, Any]) -> BaseModel:
         try:

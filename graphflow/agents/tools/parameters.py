@@ -60,21 +60,20 @@ class Arguments:
         self.schema: dict[str, Any] = self._model.model_json_schema(schema_generator=_WithoutTitles)
         self._validate_json = self._model.__pydantic_validator__.validate_json
         self._has_times = may_have_zones(self._model)
-        self._unset_by_null = {
-            self._names[key]
-            for key, field in self._model.model_fields.items()
-            if field.default is None and not any(each in (NoneType, Any) for each in hints.members(field.annotation))
-        }
+        self._optional = {self._names[key] for key, field in self._model.model_fields.items() if field.default is None}
         del self.schema["title"]
         if not takes_any:
             del self.schema["additionalProperties"]
 
     def validate(self, args: dict[str, Any]) -> dict[str, Any]:
-        if self._unset_by_null:
-            args = {name: value for name, value in args.items() if not (value is None and name in self._unset_by_null)}
         try:
             model = validated_json(self._validate_json, args) if self._has_times else self._validate_json(to_json(args))
         except ValidationError as error:
+            # A default of None offers null, whatever the annotation says.
+            refused = self._optional & {fault["loc"][0] for fault in error.errors() if fault["loc"]}
+            rest = {name: value for name, value in args.items() if value is not None or name not in refused}
+            if len(rest) < len(args):
+                return self.validate(rest)
             raise InvalidArguments(f"Invalid arguments for {self._tool}: {faults(error)}") from None
         values, names = {}, self._names
         for key, value in model.__dict__.items():
