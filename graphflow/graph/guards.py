@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping
 from enum import Enum, Flag
 from numbers import Number
@@ -31,6 +32,12 @@ def make_guard(when: When, event: EventType) -> Guard:
         raise Misfit(f"has when={when!r}.", "Give a dict of field values, or a function of the event.")
     if hints.is_async(when):
         raise Misfit("has an async guard.", "Make it a plain function; await things in a node.")
+    try:
+        inspect.signature(when).bind(event)
+    except TypeError:
+        raise Misfit("has a guard that cannot be called with the event.", "Give it one parameter.") from None
+    except ValueError:  # a built-in function need not have a signature
+        pass
     name = getattr(hints.underlying(when), "__name__", "<lambda>")
     return Guard(when, "if ..." if name == "<lambda>" else name)
 

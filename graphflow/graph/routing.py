@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
+from types import CoroutineType
 from typing import Any
 
 from pydantic import BaseModel
 
 from graphflow.errors import GraphflowError
 from graphflow.events import ControlEvent, Expired, InputRequest, StopEvent
-from graphflow.graph.model import END, Edge, Node, Outlet, Sent, Shape
+from graphflow.graph.model import END, Edge, Guard, Node, Outlet, Sent, Shape
 from graphflow.graph.text import type_names
 
 _set_given = vars(BaseModel)["__pydantic_fields_set__"].__set__
@@ -193,7 +194,7 @@ def _passed(route: _Route, event: ControlEvent) -> tuple[Edge, ...]:
     name = type(event).__name__
     if isinstance(event, InputRequest) and event.deadline is not None and Expired not in event.answer_types():
         raise OutputError(f"its {name} has a deadline, so Expired must be among its answers: InputRequest[A | Expired]")
-    passed = [edge for edge in route.edges if not edge.otherwise and (edge.guard is None or edge.guard.test(event))]
+    passed = [edge for edge in route.edges if not edge.otherwise and (edge.guard is None or _passes(edge.guard, event))]
     if not any(edge.guard for edge in passed):
         passed += [edge for edge in route.edges if edge.otherwise]
     if passed:
@@ -201,6 +202,13 @@ def _passed(route: _Route, event: ControlEvent) -> tuple[Edge, ...]:
     if guards := [edge.guard.text for edge in route.edges if edge.guard]:
         raise OutputError(f"its {name} passed none of its guards ({'; '.join(guards)}); add an otherwise=True edge")
     raise OutputError(f"it returned {name}, which no edge takes")
+
+
+def _passes(guard: Guard, event: ControlEvent) -> bool:
+    if type(verdict := guard.test(event)) is CoroutineType:
+        verdict.close()
+        raise OutputError(f"its guard ({guard.text}) returned a coroutine; await things in a node")
+    return bool(verdict)
 
 
 def _distinct(edges: Sequence[Edge]) -> tuple[Edge, ...]:

@@ -198,6 +198,7 @@ class Wiring:
                     for base in each.__mro__[1:]:
                         takers_of_subclass[base].append((node, port))
         order = {name: index for index, name in enumerate(self.draft.nodes)}
+        stated = len(self.edges)
         for source in (self.start, *self.draft.nodes.values()):
             for output in outputs(source):
                 if (source.name, output) in self._stated_outputs:
@@ -208,6 +209,25 @@ class Wiring:
                     for event in _carried(source, output, port):
                         if node is not source or not issubclass(event, ENDINGS):
                             self._add(source, output, node.name, port, event)
+        self._refuse_twins(self.edges[stated:])
+
+    def _refuse_twins(self, edges: Sequence[Edge]) -> None:
+        """Types alone cannot say which event is for which of two parameters that take the same ones."""
+        nodes = self.draft.nodes
+        taken: defaultdict[tuple[str, str], set[tuple[str, EventType]]] = defaultdict(set)
+        for edge in edges:
+            if len(nodes[edge.target].inputs) > 1 and edge.target not in self.misdirected:
+                taken[edge.target, edge.param].add((edge.source, edge.event))
+        first: dict[object, str] = {}
+        for (name, param), events in taken.items():
+            port = next(each for each in nodes[name].inputs if each.name == param)
+            if (twin := first.setdefault((name, port.mode == "list", frozenset(events)), param)) != param:
+                wanted = type_names(port.types)
+                self.draft.report(
+                    nodes[name],
+                    f"would get the same {wanted} for {twin} and for {param}.",
+                    f"Take one list[{wanted}], send a class of its own for each, or state the edges with into=.",
+                )
 
     def _lay_waits_and_exits(self) -> None:
         """These need no wiring: a request goes to its wait, and an ending that no node takes ends the graph."""

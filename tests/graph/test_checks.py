@@ -245,3 +245,27 @@ def test_an_edge_cannot_be_given_a_function_that_is_two_nodes():
     builder = flow(begin, (end, {"name": "one"}), (end, {"name": "two"})).add_edge(begin, end).add_edge(begin, "two")
     (problem,) = problems(builder)
     assert "added as one and two" in problem.message
+
+
+def test_two_parameters_that_types_alone_cannot_tell_apart_are_refused():
+    async def pro(go: Go) -> A: ...
+
+    async def con(go: Go) -> A: ...
+
+    async def judge(first: A, second: A | None) -> StopEvent: ...
+
+    (problem,) = problems(flow(pro, con, judge))
+    assert problem.message == "judge would get the same A for first and for second." and "into=" in problem.fix
+    flow(pro, con, judge).add_edge("pro", "judge", into="first").add_edge("con", "judge", into="second").build()
+
+
+async def test_a_guard_that_cannot_decide_is_refused():
+    async def send(go: Go) -> A:
+        return A()
+
+    async def take(a: A) -> StopEvent: ...
+
+    (problem,) = problems(flow(send, take).add_edge("send", "take", when=lambda: True))
+    assert "cannot be called with the event" in problem.message
+    with pytest.raises(graphflow.RunError, match="returned a coroutine"):
+        await graphflow.run(flow(send, take).add_edge("send", "take", when=lambda a: take(a)), Go())
