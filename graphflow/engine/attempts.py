@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, cast
 
 from graphflow.engine.activation import Activation, Interceptor, RunScope
-from graphflow.engine.fates import fate_after, fate_of
+from graphflow.engine.fates import fate_after, fate_of, lost_lists
 from graphflow.engine.faults import (
     FatalError,
     FinalError,
@@ -21,7 +21,7 @@ from graphflow.engine.faults import (
 from graphflow.engine.records import Effects, Entered, Failed, Finished
 from graphflow.engine.retries import delay_before_next
 from graphflow.engine.stalls import stall
-from graphflow.engine.threads import call_plain
+from graphflow.engine.threads import call_plain, untimed
 from graphflow.engine.timing import Countdown
 from graphflow.engine.work import Execution, Frame
 from graphflow.events import ControlEvent, StopEvent, UserMessageEvent
@@ -171,7 +171,8 @@ class Attempts:
 
     def _handled(self, handler: Execution, value: Any, echo: bool = False) -> Finished:
         sent, stands_in = _route_for_handler(handler, value)
-        then = () if sent else fate_after(handler)
+        assert handler.handling is not None
+        then = () if stands_in else lost_lists(handler, handler.handling.execution) if sent else fate_after(handler)
         return Finished(handler.key, self._began, self._clock(), sent, self._effects(), stands_in, echo, then)
 
 
@@ -199,9 +200,11 @@ async def _within(seconds: float, call: Awaitable[Any], activation: Activation) 
             countdown = Countdown(seconds, expire)
             activation.countdowns = (*activation.countdowns, countdown)
             countdown.start()
+            untimed[lane.task] = activation.untimed
             try:
                 value = await call
             finally:
+                del untimed[lane.task]
                 countdown.close()
                 lane.is_unwinding = lane.is_cancelled
     except TimeoutError:

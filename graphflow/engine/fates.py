@@ -11,12 +11,14 @@ from typing import Any, Final
 
 from graphflow.engine.layout import Site
 from graphflow.engine.work import Execution
-from graphflow.graph.regions import handler_extras
+from graphflow.graph.regions import handler_extras, starts_afresh
 
 TOLERATED: Final = "tolerated"
 RAISED: Final = "raised"
 TO: Final = "to "
 """Followed by a handler's name."""
+WITHOUT: Final = "without "
+"""Followed by a list parameter, a space and its node."""
 
 
 def fate_of(failed: Execution, handlers: Sequence[str] | None = None) -> list[str]:
@@ -43,9 +45,27 @@ def extra_args(handler: Site, failed: Execution) -> dict[str, Any] | None:
     """A handler's arguments beside the exception. None if it needs an event that did not lead to this failure."""
     args: dict[str, Any] = {}
     for port in handler_extras(handler.node):
-        given = (event for event in failed.args.values() if isinstance(event, port.types))
-        event = next(given, None) or (failed.trail or {}).get((handler.node.name, port.name))
-        if event is None and port.mode == "one":
+        values = list(failed.args.values())
+        if port.mode == "list":
+            values = [each for value in values for each in (value if type(value) is list else [value])]
+        given = [event for event in values if isinstance(event, port.types)]
+        if not given and (latest := (failed.trail or {}).get((handler.node.name, port.name))):
+            given = [latest]
+        if not given and port.mode == "one":
             return None
-        args[port.name] = event if port.mode != "list" else [] if event is None else [event]
+        args[port.name] = given if port.mode == "list" else next(iter(given), None)
     return args
+
+
+def lost_lists(handler: Execution, failed: Execution) -> list[str]:
+    """The lists that the handler's recovery path would have only a part of, because other work fed them too."""
+    frame = failed.frame
+    shared = frame.matcher.shared_lists(failed.ticket) if frame.matcher and failed.ticket else ()
+    graph, names = frame.layout.graph, (handler.site.node.name, failed.site.node.name)
+    return [f"{WITHOUT}{param} {node}" for node, param in shared if not starts_afresh(graph, *names, node)]
+
+
+def lists_lost_in(steps: Sequence[str]) -> dict[str, str]:
+    """From each of those nodes to its parameter."""
+    named = (step.removeprefix(WITHOUT).partition(" ") for step in steps if step.startswith(WITHOUT))
+    return {node: param for param, _, node in named}

@@ -6,9 +6,10 @@ It is pure and synchronous, and calls no user code, so a live run and a replayed
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from graphflow.engine.fates import RAISED, TO, TOLERATED, extra_args, fate_of
+from graphflow.engine.fates import RAISED, TO, TOLERATED, extra_args, fate_of, lists_lost_in
 from graphflow.engine.faults import FlowChanged
 from graphflow.engine.layout import Layout, Site
 from graphflow.engine.matching import Matcher
@@ -312,6 +313,8 @@ class Machine:
                 self._cancel(each)
             frame.ending = None
             frame.region = frame.layout.graph.regions[handler.site.node.name]
+            if lost := lists_lost_in(record.then):
+                frame.region = replace(frame.region, partial={**frame.region.partial, **lost})
             cause = handler.copy()
             cause.flight = None
             self._begin(frame, record.sent, cause, handler.site)

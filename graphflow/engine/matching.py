@@ -7,6 +7,7 @@ one. An input is complete at zero. Passing a key again opens a new scope, so not
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,7 +16,7 @@ from graphflow.graph.model import Sent
 
 if TYPE_CHECKING:
     from graphflow.graph.joins import JoinPlan
-    from graphflow.graph.joins.tables import Lap, Need, Task, Visit
+    from graphflow.graph.joins.tables import Address, Lap, Need, Task, Visit
 
 Cause = Any
 """Whatever the caller wants to know about where an event came from."""
@@ -150,6 +151,20 @@ class Matcher:
         """Each node that did not run for want of an input, with that parameter, in the order of declaration."""
         found = {*self._skipped, *self._plan.never_triggered(self._counts)}
         return [(task.node.name, param) for task, param in sorted(found, key=lambda each: (each[0].number, each[1]))]
+
+    def shared_lists(self, ticket: Ticket) -> list[tuple[str, str]]:
+        """The nodes and parameters of the lists that this execution feeds, and that other work feeds or has fed too."""
+        own: Counter[tuple[_Cell, Address]] = Counter()
+        tickets, seen = [ticket], set[_Join]()
+        for task, scopes, _ in tickets:  # it grows by the joins that wait for it, which are no other work
+            for key, slot in self._cells[task.feeds]:
+                cell = scopes[key][slot]
+                if (cell, (key, slot)) not in own:
+                    joins = {join for join, _ in cell.waiting if not join.skipped} - seen
+                    seen |= joins
+                    tickets += [join.ticket for join in joins]
+                own[cell, (key, slot)] += 1
+        return self._plan.lists_at({at for (cell, at), count in own.items() if cell.arrived or cell.live > count})
 
     def _send(self, ticket: Ticket, sent: Sequence[Sent], cause: Cause, causes: Iterator[Cause] | None) -> None:
         task, scopes, order = ticket

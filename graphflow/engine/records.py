@@ -65,7 +65,7 @@ class Finished:
     stands_in: bool = False
     echo: bool = False
     then: Sequence[str] = ()
-    """For a handler that only observed: where the failure went next. See `fates`."""
+    """For a handler: where the failure went next if it only observed, or what its recovery path lacks. See `fates`."""
 
 
 @dataclass(slots=True)

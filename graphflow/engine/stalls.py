@@ -13,10 +13,18 @@ def stall(frame: Frame) -> StallError:
     for name, param in skipped_in(frame)[:5]:
         node = graph.nodes[name]
         wanted = [type_names(port.types) for port in node.inputs if port.name == param]
-        reasons.append(f"{name} ({node.source}) was skipped, since no {''.join(wanted)} came for its input {param!r}")
+        lack = "only some" if frame.region.partial.get(name) == param else "no"
+        reasons.append(
+            f"{name} ({node.source}) was skipped, since {lack} {''.join(wanted)} came for its input {param!r}"
+        )
     if not reasons:
         for name, port in starved_in(frame)[:5]:
             reasons.append(f"{name} ({graph.nodes[name].source}) never got its input {port}")
+    if handler := frame.region.handler:
+        reasons.append(
+            f"the handler {handler} took a recovery path, which leaves out all other work; "
+            "to keep that, return what the failed node could have"
+        )
     reasons += [f"a failure of {name} was tolerated" for name in frame.tolerated]
     return StallError(f"{graph.name} stalled with no StopEvent: {'; '.join(reasons) or 'no node sent one'}")
 

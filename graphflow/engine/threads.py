@@ -7,8 +7,9 @@ import contextvars
 import functools
 import inspect
 import os
+import threading
 from collections.abc import Awaitable, Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from graphflow.engine.courtesy import Courtesy
@@ -16,18 +17,22 @@ from graphflow.engine.courtesy import Courtesy
 MAX_THREADS = 128
 T = TypeVar("T")
 _courtesy = Courtesy()
+_nesting = threading.local()
 
 thread_stand_in: contextvars.ContextVar[Callable[[Callable[[], Any]], Awaitable[Any]]] = contextvars.ContextVar(
     "thread_stand_in"
 )
 """Makes the call in place of a thread, for tests that must decide the order themselves."""
+untimed: dict[asyncio.Task[Any] | None, Callable[[Awaitable[None]], Awaitable[None]]] = {}
+"""For each task that is in a node with a timeout, how to wait for a free thread without that counting."""
 
 
 @functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
+def _pool(process: int, depth: int) -> ThreadPoolExecutor:
     # asyncio's own pool has a few threads for each core, which would make waiting nodes queue behind each other.
     # A forked process has none of its parent's threads, so each process gets its own.
-    return ThreadPoolExecutor(MAX_THREADS, "graphflow")
+    # So does a flow that runs inside one of the threads, or it could wait for those that wait for it.
+    return ThreadPoolExecutor(MAX_THREADS, "graphflow", setattr, (_nesting, "depth", depth + 1))
 
 
 async def call_plain(func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -42,18 +47,30 @@ async def in_thread(func: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         value: T = await stand_in(functools.partial(contextvars.copy_context().run, func, *args, **kwargs))
         return value
     loop = asyncio.get_running_loop()
-    woken = _expect(loop)
-    job = _pool(os.getpid()).submit(contextvars.copy_context().run, functools.partial(func, *args, **kwargs))
-    job.add_done_callback(lambda _: loop.call_soon_threadsafe(_wake, woken))
+    wait = untimed.get(asyncio.current_task(loop))
+    began = wait and _expect(loop)
+
+    def call() -> T:
+        if began:
+            loop.call_soon_threadsafe(_wake, began)
+        return func(*args, **kwargs)
+
+    job = _pool(os.getpid(), getattr(_nesting, "depth", 0)).submit(contextvars.copy_context().run, call)
     try:
-        await woken
+        if wait and began:
+            await wait(began)
+        await _end_of(job, loop)
     except asyncio.CancelledError:
         if not job.cancel():
-            ended = _expect(loop)
-            job.add_done_callback(lambda _: loop.call_soon_threadsafe(_wake, ended))
-            await outlast([ended])
+            await outlast([_end_of(job, loop)])
         raise
     return job.result()
+
+
+def _end_of(job: Future[Any], loop: asyncio.AbstractEventLoop) -> asyncio.Future[None]:
+    ended = _expect(loop)
+    job.add_done_callback(lambda _: loop.call_soon_threadsafe(_wake, ended))
+    return ended
 
 
 def _expect(loop: asyncio.AbstractEventLoop) -> asyncio.Future[None]:

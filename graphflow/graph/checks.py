@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 
-from graphflow.events import StopEvent
+from graphflow.events import ExceptionEvent, StopEvent
 from graphflow.graph.draft import Draft
 from graphflow.graph.model import END, START, Edge, EventType, Node, related
 from graphflow.graph.problems import Problem
@@ -30,6 +30,8 @@ def check_structure(name: str, draft: Draft, wiring: Wiring) -> None:
             _check_reached(draft, wiring, unsent)
     if not draft.unread and not wiring.misdirected:
         _check_loops(draft, wiring)
+    if not draft.unread:
+        _check_handlers_lists(draft, wiring)
     _check_secrets(draft, wiring)
 
 
@@ -77,6 +79,25 @@ def _check_sent(draft: Draft, wiring: Wiring) -> set[str]:
                 fix = f"Add an edge from a node that sends it: add_edge({sender}, {node.name!r})."
             draft.report(node, f"takes {port.name}: {wanted}, which nothing sends to it.", fix)
     return unsent
+
+
+def _check_handlers_lists(draft: Draft, wiring: Wiring) -> None:
+    """A handler collects nothing: it can have a whole list only of what the failed node was given."""
+    flow = [edge for edge in wiring.edges if edge.role != "error"]
+    for name in dict.fromkeys(each for handlers in wiring.handlers.values() for each in handlers):
+        for port in draft.nodes[name].inputs:
+            if port.mode != "list" or ExceptionEvent in port.types:
+                continue
+            after = reachable((edge.target for edge in flow if related(edge.event, port.types)), flow)
+            for handled in (each for each, handlers in wiring.handlers.items() if name in handlers and each in after):
+                if not any(_takes(draft.nodes[handled], each) for each in port.types):
+                    wanted = type_names(port.types)
+                    message = (
+                        f"takes {port.name}: list[{wanted}], but also handles {handled}, which is not given those."
+                    )
+                    fix = f"Leave {handled} out with handles=, or take one {wanted}: the latest before the failure."
+                    draft.report(draft.nodes[name], message, fix)
+                    break
 
 
 def _check_reached(draft: Draft, wiring: Wiring, reported: set[str]) -> None:

@@ -6,6 +6,7 @@ every node that both can reach look as if it had two parallel senders.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING
 from graphflow.events import ExceptionEvent
 from graphflow.graph.checks import stands_in
 from graphflow.graph.draft import Draft
-from graphflow.graph.model import END, START, Edge, Node, Port
+from graphflow.graph.model import END, START, Edge, Graph, Node, Port
 from graphflow.graph.problems import Problem
 from graphflow.graph.reach import reachable
 from graphflow.graph.wiring import Wiring, outputs
@@ -35,6 +36,7 @@ class Region:
     """Collectors that are skipped, with the parameter whose list would lack what the cancelled work was to send."""
     refusal: str | None = None
     """Why its joins cannot be planned, for a handler whose events were meant to stand in."""
+    handler: str | None = None
     only_stands_in: bool = False
     """Its handler returns only what each of its nodes could have, so this path is not expected to be taken."""
 
@@ -61,13 +63,29 @@ def plan_regions(draft: Draft, wiring: Wiring) -> dict[str, Region]:
             region = Region(refusal=problems[0].message)
         else:
             draft.problems += [each._replace(message=f"{each.message} (after {name} recovers)") for each in problems]
-        regions[name] = replace(region, only_stands_in=all(map(all, fits)))
+        regions[name] = replace(region, handler=name, only_stands_in=all(map(all, fits)))
     return regions
 
 
 def handler_extras(handler: Node) -> tuple[Port, ...]:
     """A handler's inputs beside the exception. Each takes the event that led to the failure."""
     return tuple(port for port in handler.inputs if ExceptionEvent not in port.types)
+
+
+def starts_afresh(graph: Graph, handler: str, failed: str, collector: str) -> bool:
+    """Whether a recovery path makes the collector's list anew, and does not just take the place of the failed node.
+
+    It does so by branching out again above that node, or by a fan-out that is not among the node's own successors.
+    """
+    path = graph.regions[handler].edges or frozenset()
+    feeding = reachable([collector], path, backwards=True) - {collector}
+    above = reachable([failed], path, backwards=True) - {failed}
+    below = reachable([failed], (edge for edge in graph.edges if edge.role != "error")) - above
+    ways = Counter(source for source, _ in {(each.source, each.target) for each in path if each.target in feeding})
+    return any(
+        any(outlet.many for outlet in graph.nodes[name].outlets) or (name in above and ways[name] > 1)
+        for name in feeding - below
+    )
 
 
 def _normal_flow(draft: Draft, edges: Sequence[Edge]) -> set[str]:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from graphflow.graph.joins.placement import Placement
 from graphflow.graph.joins.routing import Routing
-from graphflow.graph.joins.tables import Task
+from graphflow.graph.joins.tables import Address, Task
 from graphflow.graph.joins.watches import Watches
 from graphflow.graph.joins.wiring import Wiring
 from graphflow.graph.joins.wording import Wording
@@ -34,6 +34,13 @@ class JoinPlan:
         if node not in self._joins:
             return ""
         return hashlib.sha256(self._wording.identity(self._joins[node]).encode()).hexdigest()[:16]
+
+    def lists_at(self, addresses: Container[Address]) -> list[tuple[str, str]]:
+        """The nodes and parameters of the lists that are kept at these addresses."""
+        needs = ((name, need) for name, step in self._joins.items() for need in self._tasks[step].needs)
+        return [
+            (name, need.param) for name, need in needs if need.mode == "list" and (need.key, need.slot) in addresses
+        ]
 
     def never_triggered(self, counts: Sequence[int]) -> Iterator[tuple[Task, str]]:
         """The missing inputs of joins that got some events but not their trigger, going by the matcher's counts."""
