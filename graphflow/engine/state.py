@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, MutableMapping
+from contextlib import suppress
+from types import CellType, FunctionType
 from typing import Any
 
 from graphflow.engine.faults import StateConflict, StateError
@@ -100,7 +102,7 @@ class State(MutableMapping[str, Any]):
             raise StateError(f"update({key!r}, ...) takes a function from the old value to the new one")
         slot = self._slot(key)
         slot.assigned = slot.written
-        slot.updates += ((function, default),)
+        slot.updates += ((_as_it_stands(function), default),)
         if slot.value is not _UNLOADED:
             slot.value = function(json_copy(default if slot.value is MISSING else slot.value, key))
             slot.pristine = json_copy(slot.value, key)
@@ -133,3 +135,15 @@ class State(MutableMapping[str, Any]):
         slot = self._slot(key)
         slot.value = value
         slot.assigned = True
+
+
+def _as_it_stands(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """With the values that its variables have now. It is called at commit, when a loop around it has moved on."""
+    if type(function) is not FunctionType or not function.__closure__:
+        return function
+    with suppress(ValueError):  # one of them has no value yet
+        cells = tuple(CellType(each.cell_contents) for each in function.__closure__)
+        copy = FunctionType(function.__code__, function.__globals__, function.__name__, function.__defaults__, cells)
+        copy.__kwdefaults__ = function.__kwdefaults__
+        return copy
+    return function

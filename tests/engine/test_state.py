@@ -141,3 +141,21 @@ def test_growth_is_recorded_as_growth():
     old = {"chat": ["a"], "text": "ab", "fixed": 1}
     changes = difference("session", ("key",), old, {"chat": ["a", "b"], "text": "abc", "fixed": 1})
     assert [(change.op, change.value) for change in changes] == [("extend", ["b"]), ("extend", "c")]
+
+
+async def test_an_update_in_a_loop_sees_the_loops_variable_as_it_was():
+    async def collect(go: Go, thread: ThreadContext) -> StopEvent:
+        for word in "abc":
+            await thread.update("words", lambda words: [*words, word], [])  # noqa: B023
+        return StopEvent()
+
+    assert (await graphflow.run(flow(collect), Go())).state == {"words": ["a", "b", "c"]}
+
+
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+async def test_a_write_that_is_not_awaited_is_not_lost():
+    def note(go: Go, thread: ThreadContext) -> StopEvent:
+        thread.set("seen", True)
+        return StopEvent()
+
+    assert (await graphflow.run(flow(note), Go())).state == {"seen": True}
