@@ -23,6 +23,9 @@ class Misfit(Exception):
     """An annotation that a node cannot have. The arguments are what is wrong, and the fix."""
 
 
+_OWN_CONFIG = "self.config"
+
+
 @dataclass(slots=True)
 class Reading:
     """A function's body, as far as it could be read, and what is wrong with the rest."""
@@ -38,6 +41,8 @@ class Method:
 
     function: Callable[..., Any]
     owner: type
+    config: type | None = None
+    """The class of the resource that the instance gets as its `config`."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(self.owner(), *args, **kwargs)
@@ -62,14 +67,14 @@ def read(
     may_return_text: bool = False,
 ) -> Reading:
     """Read `func`. `added_at` is its source if it has none of its own."""
-    owner = None
+    owner = config = None
     if isinstance(func, Method):
-        owner, func = func.owner, func.function
+        owner, config, func = func.owner, func.config, func.function
     signature = inspect.signature(func)
     bound = func.keywords if isinstance(func, partial) else ()
     parameters = [each for each in list(signature.parameters.values())[owner is not None :] if each.name not in bound]
     ports: list[Port] = []
-    resources: list[Resource] = []
+    resources = [Resource(_OWN_CONFIG, config, True)] if config else []
     input_faults: list[tuple[str, str]] = []
     output_faults: list[tuple[str, str]] = []
     for parameter in parameters:
@@ -113,7 +118,12 @@ def _by_keyword(func: Callable[..., Any], owner: type | None, positional: list[s
 
     def call(**arguments: Any) -> Any:
         leading = [arguments.pop(name) for name in positional if name in arguments] if positional else ()
-        return func(owner(), *leading, **arguments) if owner else func(*leading, **arguments)
+        if owner is None:
+            return func(*leading, **arguments)
+        instance = owner()
+        if _OWN_CONFIG in arguments:
+            vars(instance).setdefault("config", arguments.pop(_OWN_CONFIG))
+        return func(instance, *leading, **arguments)
 
     call.__wrapped__ = func  # type: ignore[attr-defined]
     return call

@@ -5,9 +5,10 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from types import MethodType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn, Self
 
 from graphflow.graph import hints
 from graphflow.graph.builder import GraphBuilder
@@ -26,7 +27,7 @@ class Workflow:
     """
 
     config: ClassVar[Any] = None
-    """The default `AgentConfig`; `Runner(config=...)` overrides it."""
+    """The default `AgentConfig`; `Runner(config=...)` overrides it. In a step, `self.config` is the run's."""
 
     _source: ClassVar[Source] = Source("", 0)
     _builder: ClassVar[GraphBuilder | None] = None
@@ -35,6 +36,14 @@ class Workflow:
         super().__init_subclass__(**kwargs)
         cls._source = hints.caller()
         cls._builder = None
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        instance = super().__new__(cls)
+        if (args or kwargs) and cls.__init__ is object.__init__:
+            raise TypeError(f"{cls.__name__}() takes no arguments")
+        if args or kwargs:
+            vars(instance)["to_graph"] = partial(_refuse_arguments, cls)
+        return instance
 
     @classmethod
     def to_graph(cls) -> Graph:
@@ -49,6 +58,12 @@ class Workflow:
     def _repr_mimebundle_(cls, **_: object) -> dict[str, str]:
         """Shows its diagram in a notebook."""
         return cls.to_graph()._repr_mimebundle_()
+
+
+def _refuse_arguments(cls: type[Workflow]) -> NoReturn:
+    message = f"{cls.__name__} was given arguments, which would be lost: each step gets a new instance."
+    fix = "Pass the class, and give its settings in Runner(config=...) or resources=."
+    raise CompileError(cls.__name__, [Problem(cls.__name__, cls._source, message, fix)])
 
 
 def _builder_for(cls: type[Workflow]) -> GraphBuilder:
@@ -73,7 +88,7 @@ def _builder_for(cls: type[Workflow]) -> GraphBuilder:
         elif isinstance(member, staticmethod | classmethod):
             builder.add_node(getattr(cls, name), name, **options)
         else:
-            builder.add_node(Method(member, cls), name, **options)
+            builder.add_node(_method(cls, member), name, **options)
     return builder
 
 
@@ -103,14 +118,18 @@ def _with_step_hint(cls: type, problem: Problem) -> Problem:
     return problem
 
 
-def _adapter(cls: type, function: Any) -> Any:
+def _method(cls: type[Workflow], function: Any) -> Method:
+    return Method(function, cls, type(cls.config) if isinstance(cls.config, AgentConfig) else None)
+
+
+def _adapter(cls: type[Workflow], function: Any) -> Any:
     """An adapter may be written in the class body, as a method or a static method."""
     if isinstance(function, staticmethod):
         return function.__func__
     if isinstance(function, classmethod):
         return MethodType(function.__func__, cls)
     if inspect.isfunction(function) and function.__code__.co_varnames[:1] == ("self",):
-        return Method(function, cls)
+        return _method(cls, function)
     return function
 
 
@@ -118,6 +137,6 @@ def _class_faults(cls: type[Workflow]) -> Iterator[tuple[str, str]]:
     if cls.config is not None and not isinstance(cls.config, AgentConfig):
         yield f"has config = {cls.config!r}, which is not an AgentConfig instance.", "Write config = MyConfig()."
     try:
-        inspect.signature(cls).bind()
+        inspect.signature(cls.__init__).bind(None)
     except TypeError:
         yield "has an __init__ that needs arguments, but each step gets a new instance.", "Inject them into the steps."

@@ -168,3 +168,25 @@ def test_a_forgotten_mark_or_self_is_named():
         graphflow.compile(Unmarked)
     with pytest.raises(graphflow.CompileError, match="put `self` first"):
         graphflow.compile(Selfless)
+
+
+class Marks(Workflow):
+    config = ShoutConfig()
+
+    def __init__(self, times=1):
+        self.times = times
+
+    @step
+    async def mark(self, go: Go) -> StopEvent:
+        return StopEvent(final_message=self.config.mark * self.times)
+
+
+async def test_a_steps_own_config_is_the_runs():
+    async with Runner(Marks(), config=ShoutConfig(mark="?")) as runner:
+        texts = [(await runner.run(Go(), config=each)).text for each in (None, ShoutConfig(mark="."), None)]
+    assert texts == ["?", ".", "?"] and Marks.config.mark == "!"
+
+
+def test_an_instance_whose_arguments_would_be_lost_is_refused():
+    assert "Marks was given arguments" in problems(Marks(times=3))[0].message
+    assert "Marks was given arguments" in problems(graphflow.GraphBuilder("outer").add_node(Marks(times=3)))[0].message
