@@ -72,7 +72,7 @@ def _failed(failure: Failure) -> Outcome:
 
 def raised_at(error: BaseException | None) -> Source | None:
     """The innermost line of the user's own code that the error passed."""
-    libraries = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<frozen")
+    libraries = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<frozen", "<string>")
     lines = [
         Source(frame.f_code.co_filename, line)
         for frame, line in traceback.walk_tb(error.__traceback__ if error else None)
