@@ -61,8 +61,12 @@ def lost_lists(handler: Execution, failed: Execution) -> list[str]:
     """The lists that the handler's recovery path would have only a part of, because other work fed them too."""
     frame = failed.frame
     shared = frame.matcher.shared_lists(failed.ticket) if frame.matcher and failed.ticket else ()
-    graph, names = frame.layout.graph, (handler.site.node.name, failed.site.node.name)
-    return [f"{WITHOUT}{param} {node}" for node, param in shared if not starts_afresh(graph, *names, node)]
+    graph, name = frame.layout.graph, handler.site.node.name
+    return [
+        f"{WITHOUT}{param} {node}"
+        for node, param, fan_outs in shared
+        if not starts_afresh(graph, name, fan_outs or {failed.site.node.name}, node)
+    ]
 
 
 def lists_lost_in(steps: Sequence[str]) -> dict[str, str]:

@@ -152,8 +152,8 @@ class Matcher:
         found = {*self._skipped, *self._plan.never_triggered(self._counts)}
         return [(task.node.name, param) for task, param in sorted(found, key=lambda each: (each[0].number, each[1]))]
 
-    def shared_lists(self, ticket: Ticket) -> list[tuple[str, str]]:
-        """The nodes and parameters of the lists that this execution feeds, and that other work feeds or has fed too."""
+    def shared_lists(self, ticket: Ticket) -> Iterator[tuple[str, str, set[str]]]:
+        """The lists that this execution feeds, and that other work feeds or has fed too, as `lists_at` gives them."""
         own: Counter[tuple[_Cell, Address]] = Counter()
         tickets, seen = [ticket], set[_Join]()
         for task, scopes, _ in tickets:  # it grows by the joins that wait for it, which are no other work
@@ -164,7 +164,8 @@ class Matcher:
                     seen |= joins
                     tickets += [join.ticket for join in joins]
                 own[cell, (key, slot)] += 1
-        return self._plan.lists_at({at for (cell, at), count in own.items() if cell.arrived or cell.live > count})
+        shared = {address for (cell, address), count in own.items() if cell.arrived or cell.live > count}
+        return self._plan.lists_at(shared, ticket[0])
 
     def _send(self, ticket: Ticket, sent: Sequence[Sent], cause: Cause, causes: Iterator[Cause] | None) -> None:
         task, scopes, order = ticket

@@ -6,7 +6,6 @@ every node that both can reach look as if it had two parallel senders.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -72,20 +71,15 @@ def handler_extras(handler: Node) -> tuple[Port, ...]:
     return tuple(port for port in handler.inputs if ExceptionEvent not in port.types)
 
 
-def starts_afresh(graph: Graph, handler: str, failed: str, collector: str) -> bool:
-    """Whether a recovery path makes the collector's list anew, and does not just take the place of the failed node.
+def starts_afresh(graph: Graph, handler: str, origins: set[str], collector: str) -> bool:
+    """Whether a recovery path makes the collector's list anew, and does not just take the place of a part of it.
 
-    It does so by branching out again above that node, or by a fan-out that is not among the node's own successors.
+    `origins` sent the items that the failure was among; with no fan-out, it is the failed node. The path must run one
+    of them again, or have a fan-out that is not among their successors.
     """
-    path = graph.regions[handler].edges or frozenset()
-    feeding = reachable([collector], path, backwards=True) - {collector}
-    above = reachable([failed], path, backwards=True) - {failed}
-    below = reachable([failed], (edge for edge in graph.edges if edge.role != "error")) - above
-    ways = Counter(source for source, _ in {(each.source, each.target) for each in path if each.target in feeding})
-    return any(
-        any(outlet.many for outlet in graph.nodes[name].outlets) or (name in above and ways[name] > 1)
-        for name in feeding - below
-    )
+    feeding = reachable([collector], graph.regions[handler].edges or (), backwards=True) - {collector}
+    below = reachable(origins, (edge for edge in graph.edges if edge.role != "error"))
+    return bool(origins & feeding) or any(each.many for name in feeding - below for each in graph.nodes[name].outlets)
 
 
 def _normal_flow(draft: Draft, edges: Sequence[Edge]) -> set[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 from graphflow.engine.activation import Activation, Provider
@@ -14,10 +14,6 @@ from graphflow.resources.binding import Binding
 
 class ContextClosed(GraphflowError, RuntimeError):
     """A context was used after the node that it was given to had finished."""
-
-
-async def _written() -> None:
-    """A write is made at its call, so that one which is not awaited, as in a plain `def`, is not lost."""
 
 
 class _Context:
@@ -35,24 +31,20 @@ class _Context:
     async def get(self, key: str, default: Any = None) -> Any:
         return self._state().get(key, default)
 
-    def set(self, key: str, value: Any) -> Coroutine[Any, Any, None]:
+    async def set(self, key: str, value: Any) -> None:
         self._state()[key] = value
-        return _written()
 
-    def update(self, key: str, fn: Callable[[Any], Any], default: Any = None) -> Coroutine[Any, Any, None]:
+    async def update(self, key: str, fn: Callable[[Any], Any], default: Any = None) -> None:
         """Replace the value with `fn(value)` at commit. Unlike a `get` and a `set`, this never conflicts."""
         self._state().update(key, fn, default)
-        return _written()
 
-    def delete(self, key: str) -> Coroutine[Any, Any, None]:
+    async def delete(self, key: str) -> None:
         self._state().discard(key)
-        return _written()
 
-    def delete_all(self) -> Coroutine[Any, Any, None]:
+    async def delete_all(self) -> None:
         state = self._state()
         for key in list(state):
             state.discard(key)
-        return _written()
 
     async def get_all(self) -> dict[str, Any]:
         return self._state().to_dict()

@@ -74,6 +74,38 @@ async def test_a_path_that_starts_again_above_the_fan_out_has_the_whole_list():
 
 
 @virtual
+async def test_a_path_that_sends_one_item_round_again_does_not_pass_for_all():
+    async def parts(a: A) -> list[Spare]:
+        return [Spare(n=a.n)]
+
+    async def fetch(part: Spare) -> C:
+        if part.n == 1:
+            await asyncio.sleep(1)
+            raise OSError("down")
+        return C(n=part.n)
+
+    async def again(error: ExceptionEvent) -> A:
+        return A(n=9)
+
+    error = await failure(graphflow.run(flow(split, parts, fetch, (again, {"handles": ["fetch"]}), report), Go(n=3)))
+    assert "only some C came" in str(error)
+
+
+async def test_a_path_that_starts_a_loop_again_has_all_its_rounds():
+    failures = [OSError("down")]
+
+    async def begin(given: Go | Spare) -> A:
+        return A()
+
+    async def fetch(page: A) -> tuple[C, A] | C:
+        if page.n == 1 and failures:
+            raise failures.pop()
+        return (C(n=page.n), A(n=page.n + 1)) if page.n < 2 else C(n=page.n)
+
+    assert (await graphflow.run(flow(begin, fetch, RESCUE, report), Go())).output.result == [0, 1, 2]
+
+
+@virtual
 async def test_the_skip_holds_after_a_resume(sqlite_url):
     batch = flow(split, failing_at(1, after=2), RESCUE, render, report)
     async with Runner(batch, store=sqlite_url) as runner:

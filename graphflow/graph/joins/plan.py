@@ -35,12 +35,17 @@ class JoinPlan:
             return ""
         return hashlib.sha256(self._wording.identity(self._joins[node]).encode()).hexdigest()[:16]
 
-    def lists_at(self, addresses: Container[Address]) -> list[tuple[str, str]]:
-        """The nodes and parameters of the lists that are kept at these addresses."""
-        needs = ((name, need) for name, step in self._joins.items() for need in self._tasks[step].needs)
-        return [
-            (name, need.param) for name, need in needs if need.mode == "list" and (need.key, need.slot) in addresses
-        ]
+    def lists_at(self, addresses: Container[Address], feeder: Task) -> Iterator[tuple[str, str, set[str]]]:
+        """Each list that is kept there: its node, its parameter, and who sends the outermost items above the feeder."""
+        tree = self._placement.tree
+        below = next(step for step, task in self._tasks.items() if task is feeder)
+        batches = [vertex for vertex in tree.upward(below) if vertex.kind == "batch"]
+        for name, step in self._joins.items():
+            for need in self._tasks[step].needs:
+                if need.mode == "list" and (need.key, need.slot) in addresses:
+                    key = self._watches.all[need.watch].key
+                    outermost = [batch for batch in batches if tree.covers(key, batch)][-1:]
+                    yield name, need.param, {wire.source.node.name for batch in outermost for wire in batch.wires}
 
     def never_triggered(self, counts: Sequence[int]) -> Iterator[tuple[Task, str]]:
         """The missing inputs of joins that got some events but not their trigger, going by the matcher's counts."""
