@@ -27,12 +27,19 @@ untimed: dict[asyncio.Task[Any] | None, Callable[[Awaitable[None]], Awaitable[No
 """For each task that is in a node with a timeout, how to wait for a free thread without that counting."""
 
 
+class _Pool(ThreadPoolExecutor):
+    """asyncio's own has a few threads for each core, which would make waiting nodes queue behind each other."""
+
+    def __init__(self, depth: int) -> None:
+        super().__init__(MAX_THREADS, "graphflow", setattr, (_nesting, "depth", depth + 1))
+        self.jobs: set[Future[Any]] = set()
+
+
 @functools.cache
-def _pool(process: int, depth: int) -> ThreadPoolExecutor:
-    # asyncio's own pool has a few threads for each core, which would make waiting nodes queue behind each other.
+def _pool(process: int, depth: int) -> _Pool:
     # A forked process has none of its parent's threads, so each process gets its own.
     # So does a flow that runs inside one of the threads, or it could wait for those that wait for it.
-    return ThreadPoolExecutor(MAX_THREADS, "graphflow", setattr, (_nesting, "depth", depth + 1))
+    return _Pool(depth)
 
 
 async def call_plain(func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -47,7 +54,8 @@ async def in_thread(func: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         value: T = await stand_in(functools.partial(contextvars.copy_context().run, func, *args, **kwargs))
         return value
     loop = asyncio.get_running_loop()
-    wait = untimed.get(asyncio.current_task(loop))
+    pool = _pool(os.getpid(), getattr(_nesting, "depth", 0))
+    wait = untimed.get(asyncio.current_task(loop)) if len(pool.jobs) >= MAX_THREADS else None
     began = wait and _expect(loop)
 
     def call() -> T:
@@ -55,7 +63,8 @@ async def in_thread(func: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
             loop.call_soon_threadsafe(_wake, began)
         return func(*args, **kwargs)
 
-    job = _pool(os.getpid(), getattr(_nesting, "depth", 0)).submit(contextvars.copy_context().run, call)
+    pool.jobs.add(job := pool.submit(contextvars.copy_context().run, call))
+    job.add_done_callback(pool.jobs.discard)
     try:
         if wait and began:
             await wait(began)
