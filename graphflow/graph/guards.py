@@ -33,7 +33,7 @@ def make_guard(when: When, event: EventType) -> Guard:
     if hints.is_async(when):
         raise Misfit("has an async guard.", "Make it a plain function; await things in a node.")
     try:
-        inspect.signature(when).bind(event)
+        inspect.signature(when, follow_wrapped=False).bind(event)
     except TypeError:
         raise Misfit("has a guard that cannot be called with the event.", "Give it one parameter.") from None
     except ValueError:  # a built-in function need not have a signature

@@ -120,13 +120,19 @@ def _by_keyword(func: Callable[..., Any], owner: type | None, positional: list[s
         leading = [arguments.pop(name) for name in positional if name in arguments] if positional else ()
         if owner is None:
             return func(*leading, **arguments)
-        instance = owner()
-        if _OWN_CONFIG in arguments:
-            vars(instance).setdefault("config", arguments.pop(_OWN_CONFIG))
+        instance = _configured(owner, arguments.pop(_OWN_CONFIG)) if _OWN_CONFIG in arguments else owner()
         return func(instance, *leading, **arguments)
 
     call.__wrapped__ = func  # type: ignore[attr-defined]
     return call
+
+
+def _configured(owner: Any, config: Any) -> Any:
+    """A new instance, which has its config before its `__init__` runs."""
+    instance = owner.__new__(owner)
+    vars(instance)["config"] = config
+    instance.__init__()
+    return instance
 
 
 def _resolve(annotation: Any, what: str, func: Callable[..., Any], scopes: hints.Scopes) -> Any:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from functools import partial
 from typing import Any, ClassVar
 
 from graphflow.engine.activation import Activation, Provider
@@ -16,6 +19,13 @@ class ContextClosed(GraphflowError, RuntimeError):
     """A context was used after the node that it was given to had finished."""
 
 
+def _at_once(write: Callable[..., Coroutine[Any, Any, None]], /, *args: Any, **kwargs: Any) -> Awaitable[None]:
+    """A plain `def` cannot await its write, which would be lost. None of them has anything to wait for."""
+    with suppress(StopIteration):
+        write(*args, **kwargs).send(None)
+    return asyncio.sleep(0)
+
+
 class _Context:
     """Values are JSON. Writes are committed with the node's outputs, so a failed attempt leaves none."""
 
@@ -23,6 +33,9 @@ class _Context:
 
     def __init__(self, activation: Activation) -> None:
         self._activation = activation
+        if not activation.body.is_async:
+            for name in ("set", "update", "delete", "delete_all"):
+                setattr(self, name, partial(_at_once, getattr(self, name)))
 
     @classmethod
     def __graphflow_provide__(cls, binding: Binding) -> Provider:

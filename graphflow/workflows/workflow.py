@@ -31,6 +31,7 @@ class Workflow:
 
     _source: ClassVar[Source] = Source("", 0)
     _builder: ClassVar[GraphBuilder | None] = None
+    _built_with: ClassVar[Any] = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -47,8 +48,8 @@ class Workflow:
 
     @classmethod
     def to_graph(cls) -> Graph:
-        if cls._builder is None:
-            cls._builder = _builder_for(cls)
+        if cls._builder is None or cls._built_with is not cls.config:
+            cls._builder, cls._built_with = _builder_for(cls), cls.config
         try:
             return cls._builder.build()
         except CompileError as error:

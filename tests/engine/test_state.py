@@ -153,7 +153,7 @@ async def test_an_update_in_a_loop_sees_the_loops_variable_as_it_was():
 
 
 @pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
-async def test_a_write_that_is_not_awaited_is_not_lost():
+async def test_a_plain_functions_write_is_not_lost():
     def note(go: Go, thread: ThreadContext) -> StopEvent:
         thread.set("seen", True)
         return StopEvent()

@@ -187,6 +187,13 @@ async def test_a_steps_own_config_is_the_runs():
     assert texts == ["?", ".", "?"] and Marks.config.mark == "!"
 
 
+async def test_a_default_config_that_a_test_patches_holds_only_meanwhile(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Marks, "config", ShoutConfig(mark="?"))
+        assert (await graphflow.run(Marks, Go())).text == "?"
+    assert (await graphflow.run(Marks, Go())).text == "!"
+
+
 def test_an_instance_whose_arguments_would_be_lost_is_refused():
     assert "Marks was given arguments" in problems(Marks(times=3))[0].message
     assert "Marks was given arguments" in problems(graphflow.GraphBuilder("outer").add_node(Marks(times=3)))[0].message
