@@ -137,11 +137,13 @@ def typed_input(context: InvocationContext, schema: type[Schema], taker: str) ->
 
 
 def has_input_for(context: InvocationContext, schema: type[BaseModel]) -> bool:
-    """Whether any of those is meant for the schema, going by its keys, even if its values do not fit."""
+    """Whether any of those is meant for the schema, as an object with its keys, or a mistyped one."""
     for text in (*_texts(context.chat.latest(_outputs(context))), context.user_message.text):
-        with suppress(ValueError):
-            values = from_json(unfenced(text))
-            if isinstance(values, dict) and values.keys() <= field_names(schema).keys():
+        if (bare := unfenced(text)).startswith("{"):
+            try:
+                if from_json(bare).keys() <= field_names(schema).keys():
+                    return True
+            except ValueError:
                 return True
     return False
 

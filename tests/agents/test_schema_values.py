@@ -89,7 +89,7 @@ async def test_a_reply_that_would_be_misread_goes_back_to_the_model(reply):
     assert result.output.result["pieces"] == 2 and "does not fit" in texts(model.requests[1])[-1][1]
 
 
-@pytest.mark.parametrize("given", [*MISREAD, '{"pieces": "many"}'])
+@pytest.mark.parametrize("given", [*MISREAD, '{"pieces": "many"}', '{"pieces": 2,}'])
 async def test_a_child_does_not_start_from_its_defaults_when_its_input_is_wrong(given):
     with pytest.raises(RunError, match="the input of filing must be JSON that fits Order"):
         await run(Agent("a", flow="sequential", children=[FILING]), given)
