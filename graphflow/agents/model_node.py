@@ -18,7 +18,7 @@ from graphflow.agents.turns import TURN
 from graphflow.engine.activation import Activation
 from graphflow.events import ControlEvent
 from graphflow.models import LOCAL_CALL_ID, BaseLlm, LlmRequest, LlmResponse, OnChunk, check_reply
-from graphflow.models.assembly import assembled
+from graphflow.models.assembly import assembled, changed
 from graphflow.resources import model_calls
 from graphflow.resources.deferred import contents, messages, types
 from graphflow.resources.history import Chat
@@ -167,7 +167,7 @@ def _calls(activation: Activation, chat: Chat, content: types.Content) -> list[T
             call_id = call.id
             if not call_id or call_id in calls:
                 call_id = f"{LOCAL_CALL_ID}{event_id}-{len(calls)}"
-                part, has_changed = contents.with_call_id(part, call, call_id), True
+                part, has_changed = changed(part, function_call=changed(call, id=call_id)), True
             fields = {
                 "agent": chat.author,
                 "tool": call.name,

@@ -30,14 +30,6 @@ def call_part(tool: str, args: dict[str, Any]) -> Part:
     return assembled(Part, part, {"function_call"})
 
 
-def with_call_id(part: Part, call: FunctionCall, call_id: str) -> Part:
-    """A copy of the part that holds this call."""
-    fields, own = call.__dict__.copy(), part.__dict__.copy()
-    fields["id"] = call_id
-    own["function_call"] = assembled(FunctionCall, fields, {"id", *call.__pydantic_fields_set__})
-    return assembled(Part, own, part.__pydantic_fields_set__.copy())
-
-
 def result_part(call_id: str | None, tool: str | None, response: dict[str, Any]) -> Part:
     result, part = _RESPONSE.copy(), _PART.copy()
     result["id"], result["name"], result["response"] = call_id, tool, response
