@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, cast
 
 from graphflow.engine.activation import Activation, Interceptor, RunScope
-from graphflow.engine.fates import fate_after, fate_of, lost_lists
+from graphflow.engine.fates import fate_after, fate_of, steps_for_lost_lists
 from graphflow.engine.faults import (
     FatalError,
     FinalError,
@@ -171,8 +171,11 @@ class Attempts:
 
     def _handled(self, handler: Execution, value: Any, echo: bool = False) -> Finished:
         sent, stands_in = _route_for_handler(handler, value)
-        assert handler.handling is not None
-        then = () if stands_in else lost_lists(handler, handler.handling.execution) if sent else fate_after(handler)
+        then: Sequence[str] = ()
+        if not sent:
+            then = fate_after(handler)
+        elif not stands_in:
+            then = steps_for_lost_lists(handler)
         return Finished(handler.key, self._began, self._clock(), sent, self._effects(), stands_in, echo, then)
 
 

@@ -57,9 +57,10 @@ def extra_args(handler: Site, failed: Execution) -> dict[str, Any] | None:
     return args
 
 
-def lost_lists(handler: Execution, failed: Execution) -> list[str]:
+def steps_for_lost_lists(handler: Execution) -> list[str]:
     """The lists that the handler's recovery path would have only a part of, because other work fed them too."""
-    frame = failed.frame
+    assert handler.handling is not None
+    frame, failed = handler.frame, handler.handling.execution
     shared = frame.matcher.shared_lists(failed.ticket) if frame.matcher and failed.ticket else ()
     graph, name = frame.layout.graph, handler.site.node.name
     return [

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 
 from graphflow.events import ExceptionEvent, StopEvent
 from graphflow.graph.draft import Draft
-from graphflow.graph.model import END, START, Edge, EventType, Node, related
+from graphflow.graph.model import END, START, Edge, EventType, Node, Port, related
 from graphflow.graph.problems import Problem
 from graphflow.graph.reach import reachable
 from graphflow.graph.text import type_names
@@ -83,21 +83,23 @@ def _check_sent(draft: Draft, wiring: Wiring) -> set[str]:
 
 def _check_handlers_lists(draft: Draft, wiring: Wiring) -> None:
     """A handler collects nothing: it can have a whole list only of what the failed node was given."""
-    flow = [edge for edge in wiring.edges if edge.role != "error"]
     for name in dict.fromkeys(each for handlers in wiring.handlers.values() for each in handlers):
-        for port in draft.nodes[name].inputs:
-            if port.mode != "list" or ExceptionEvent in port.types:
-                continue
-            after = reachable((edge.target for edge in flow if related(edge.event, port.types)), flow)
-            for handled in (each for each, handlers in wiring.handlers.items() if name in handlers and each in after):
-                if not any(_takes(draft.nodes[handled], each) for each in port.types):
-                    wanted = type_names(port.types)
-                    message = (
-                        f"takes {port.name}: list[{wanted}], but also handles {handled}, which is not given those."
-                    )
-                    fix = f"Leave {handled} out with handles=, or take one {wanted}: the latest before the failure."
-                    draft.report(draft.nodes[name], message, fix)
-                    break
+        lists = (port for port in draft.nodes[name].inputs if port.mode == "list" and ExceptionEvent not in port.types)
+        for port in lists:
+            if handled := next(_past_the_list(draft, wiring, name, port), None):
+                wanted = type_names(port.types)
+                message = f"takes {port.name}: list[{wanted}], but also handles {handled}, which is not given those."
+                fix = f"Leave {handled} out with handles=, or take one {wanted}: the latest before the failure."
+                draft.report(draft.nodes[name], message, fix)
+
+
+def _past_the_list(draft: Draft, wiring: Wiring, handler: str, port: Port) -> Iterator[str]:
+    """The handler's nodes that come after the events of this parameter, and do not take them."""
+    flow = [edge for edge in wiring.edges if edge.role != "error"]
+    after = reachable((edge.target for edge in flow if related(edge.event, port.types)), flow)
+    for name, handlers in wiring.handlers.items():
+        if handler in handlers and name in after and not any(_takes(draft.nodes[name], each) for each in port.types):
+            yield name
 
 
 def _check_reached(draft: Draft, wiring: Wiring, reported: set[str]) -> None:
