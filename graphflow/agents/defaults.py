@@ -12,8 +12,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from graphflow.agents.errors import ToolError
-from graphflow.engine.secrets import Path
-from graphflow.engine.values import snapshot
+from graphflow.engine.nested import Path, snapshot
 from graphflow.resources.model_calls import json_in
 from graphflow.resources.validation import validated_json
 
@@ -28,18 +27,18 @@ def output_as(schema: type[Schema], text: str, result: Any) -> Schema:
     """An output's text under a schema, with the defaults of the `result` that this very schema made of it, if any."""
     validate, given = partial(validated_json, schema.model_validate_json), json_in(text)
     output = validate(given)
-    if result is None or as_result(output) == result:
+    if result is None or (now := as_result(output)) == result:
         return output
-    return validate(with_defaults(given, result, lambda values: as_result(validate(values))))
+    return validate(with_defaults(given, result, now, lambda values: as_result(validate(values))))
 
 
-def with_defaults(given: Any, shown: Any, show: Callable[[Any], Any]) -> Any:
-    """The JSON values `given`, with those defaults that would no longer be as `shown`. The others stay unset.
+def with_defaults(given: Any, shown: Any, now: Any, show: Callable[[Any], Any]) -> Any:
+    """The JSON values `given`, with those defaults that are `now` no longer as `shown`. The others stay unset.
 
     `show` validates values and dumps them. A shown value need not be one that its field takes, as under a serialiser
     of its own. Then each field is tried by itself, in all the items of a list at once.
     """
-    moved = dict(_moved(given, shown, show(given), ()))
+    moved = dict(_moved(given, shown, now, ()))
     if not moved:
         return given
     if (pinned := _pinned(given, moved, show)) is not None:

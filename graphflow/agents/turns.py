@@ -122,15 +122,22 @@ def note_output(context: InvocationContext, reply: AgentReply, said: list[str]) 
         context.chat.add(context.activation, "output", content, reply.agent)
 
 
+def _inputs(context: InvocationContext, schema: type[BaseModel]) -> Iterator[tuple[str, JsonValue]]:
+    """The texts that a child could start from, each with the result that this very schema made of it, if it did."""
+    if output := context.chat.latest(_outputs(context)):
+        text, *results = _texts(output)
+        writers = (each.name for each in context.member.root.walk() if each.agent.output_schema is schema)
+        yield text, from_json(results[0]) if results and output.author in writers else None
+        yield from ((each, None) for each in results)
+    yield context.user_message.text, None
+
+
 def typed_input(context: InvocationContext, schema: type[Schema], taker: str) -> Schema:
     """A child's input as JSON: the output before it if that fits, else the user's message."""
-    output = context.chat.latest(_outputs(context))
-    before, problems = _texts(output), list[str]()
-    writers = (each.name for each in context.member.root.walk() if each.agent.output_schema is schema)
-    result = from_json(before[1]) if output and before[1:] and output.author in writers else None
-    for text in (*before, context.user_message.text):
+    problems = []
+    for text, result in _inputs(context, schema):
         try:
-            return output_as(schema, text, None if problems else result)
+            return output_as(schema, text, result)
         except ValidationError as error:
             problems.append(faults(error))
     raise AgentError(f"the input of {taker} must be JSON that fits {schema.__name__}: {problems[0]}")
@@ -138,7 +145,7 @@ def typed_input(context: InvocationContext, schema: type[Schema], taker: str) ->
 
 def has_input_for(context: InvocationContext, schema: type[BaseModel]) -> bool:
     """Whether any of those is meant for the schema, as an object with its keys, or a mistyped one."""
-    for text in (*_texts(context.chat.latest(_outputs(context))), context.user_message.text):
+    for text, _ in _inputs(context, schema):
         if (bare := unfenced(text)).startswith("{"):
             try:
                 if from_json(bare).keys() <= field_names(schema).keys():

@@ -3,44 +3,20 @@
 from __future__ import annotations
 
 import json
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import fields, is_dataclass
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr
+from pydantic import Secret, SecretBytes, SecretStr
+
+from graphflow.engine.nested import Path, found_in
 
 MASK = "••••••"
-Path = tuple[str | int, ...]
 
 
 def secrets_in(value: Any) -> Iterator[tuple[Path, Any]]:
     for path, secret in found_in(value, (SecretStr, SecretBytes, Secret)):
         yield path, secret.get_secret_value()
-
-
-def found_in(value: Any, kinds: tuple[type, ...], path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """Each instance of these classes at any depth, with its place in the value's dump."""
-    if isinstance(value, kinds):
-        yield path, value
-    elif isinstance(value, RootModel):
-        yield from found_in(value.root, kinds, path)  # it is dumped as its value, with no field around it
-    elif isinstance(value, list | tuple | set | frozenset | deque):
-        for index, item in enumerate(value):
-            yield from found_in(item, kinds, (*path, index))
-    else:
-        for name, item in members_of(value).items():
-            yield from found_in(item, kinds, (*path, str(getattr(name, "value", name))))
-
-
-def members_of(value: Any) -> Mapping[Any, Any]:
-    """What a model, a dataclass or a mapping holds, by name."""
-    if isinstance(value, BaseModel):
-        return vars(value) | (value.model_extra or {})
-    if is_dataclass(value) and not isinstance(value, type):
-        return {each.name: getattr(value, each.name, None) for each in fields(value)} | getattr(value, "__dict__", {})
-    return value if isinstance(value, Mapping) else {}
 
 
 class Mask:

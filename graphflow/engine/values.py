@@ -89,13 +89,6 @@ def _keeps_order(old: dict[str, Any], new: dict[str, Any]) -> bool:
     return kept == list(new)[: len(kept)]
 
 
-def snapshot(value: Any) -> Any:
-    """A copy of each dict and list, one for each place where it stands. Other objects are shared, unchecked."""
-    if type(value) is dict:
-        return {key: snapshot(each) for key, each in value.items()}
-    return [snapshot(each) for each in value] if type(value) is list else value
-
-
 def changed(value: Any, change: Change, depth: int = 1) -> Any:
     """`value` with the change applied, as a new value; MISSING if that deletes it."""
     if depth == len(change.path):

@@ -14,7 +14,8 @@ from pydantic_core import PydanticSerializationError, to_json, to_jsonable_pytho
 
 from graphflow.engine.embedded import map_of, may_have_zones, restore
 from graphflow.engine.faults import FlowChanged
-from graphflow.engine.secrets import Path, secrets_in
+from graphflow.engine.nested import Path
+from graphflow.engine.secrets import secrets_in
 from graphflow.resources.config import AgentConfig, ConfigError
 
 

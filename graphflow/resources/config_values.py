@@ -14,7 +14,8 @@ from typing import Any, NamedTuple, TypeGuard
 from pydantic import BaseModel, RootModel, ValidationError
 from pydantic.fields import FieldInfo
 
-from graphflow.engine.secrets import Path, secrets_in
+from graphflow.engine.nested import Path
+from graphflow.engine.secrets import secrets_in
 from graphflow.graph import hints
 from graphflow.graph.text import suggestion
 from graphflow.resources.config import AgentConfig, ConfigError

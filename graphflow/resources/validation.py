@@ -20,8 +20,7 @@ from pydantic import AliasChoices, BaseModel, RootModel, TypeAdapter, Validation
 from pydantic.fields import FieldInfo
 from pydantic_core import InitErrorDetails, PydanticCustomError, PydanticSerializationError, from_json, to_json
 
-from graphflow.engine.secrets import Path, found_in, members_of
-from graphflow.engine.values import snapshot
+from graphflow.engine.nested import Path, found_in, members_of, snapshot
 from graphflow.resources.json_text import Written
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -25,7 +25,7 @@ def note_shown(call: Call, args: Json, context: InvocationContext) -> None:
 def as_approved(call: Call, show: Callable[[Json], Json], context: InvocationContext) -> Json:
     """`show` validates arguments into what a request would show."""
     log = context.activation.log("run", _log_name(call), _Shown)
-    return with_defaults(call.args, log[-1].args, show) if log else call.args
+    return with_defaults(call.args, log[-1].args, show(call.args), show) if log else call.args
 
 
 def _log_name(call: Call) -> str:

@@ -29,7 +29,7 @@ from graphflow.agents.tools.approved import as_approved, note_shown
 from graphflow.agents.tools.base import BaseTool, InvalidArguments
 from graphflow.agents.tools.function import FunctionTool
 from graphflow.agents.tools.transfer import not_made
-from graphflow.engine.values import snapshot
+from graphflow.engine.nested import snapshot
 from graphflow.events import ControlEvent
 from graphflow.graph.text import suggestion
 from graphflow.models.assembly import assembled
